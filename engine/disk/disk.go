@@ -58,13 +58,14 @@ type File interface {
 	// Allocate sets aside the first size bytes on the volume, growing the file if need be.
 	Allocate(size int64) error
 	Size() (int64, error)
-	// ReadCached fills p without waiting for the device, and reports whether it could.
+	// ReadCached fills p without waiting for the device, and reports whether it could. A short file gives io.EOF.
 	ReadCached(p []byte, at int64) (bool, error)
-	// Prefetch returns once a range is in the page cache.
+	// Prefetch returns once a range, or as much of it as the file has, is in the page cache.
 	Prefetch(at, length int64) error
 	// Uncache drops the file's clean pages, so that the next read shows what the device holds.
 	Uncache() error
-	// SendTo sends up to length bytes to a non-blocking socket. A full socket gives EAGAIN.
+	// SendTo sends up to length bytes to a non-blocking socket. A full socket gives EAGAIN,
+	// and a position at the end of the file io.ErrUnexpectedEOF.
 	SendTo(socket int, at int64, length int) (int, error)
 	// Map maps the first length bytes read-only. The mapping outlives Close.
 	Map(length int) (Mapping, error)
