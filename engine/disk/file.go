@@ -144,14 +144,14 @@ func (f *file) SendTo(socket int, at int64, length int) (int, error) {
 	for length > 0 { // To macOS, a length of 0 means the whole file.
 		n, err := unix.Sendfile(socket, f.fd, &at, length)
 		switch {
-		case n > 0: // macOS reports a partial send together with the error that ended it.
+		case err != nil && !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR):
+			return 0, pathError("send", f.path, err)
+		case n > 0: // macOS reports a partial send together with what cut it short.
 			return n, nil
 		case err == nil:
 			return 0, pathError("send", f.path, io.ErrUnexpectedEOF)
 		case errors.Is(err, unix.EAGAIN):
 			return 0, unix.EAGAIN
-		case !errors.Is(err, unix.EINTR):
-			return 0, pathError("send", f.path, err)
 		}
 	}
 	return 0, nil
