@@ -1,0 +1,64 @@
+package config
+
+import (
+	"slices"
+	"time"
+)
+
+// setting is a value that the operator gave to a key.
+type setting struct {
+	name, value string
+	origin      string // Where: "file:line" or "--override".
+}
+
+// settings are the broker keys that are set, by name. Their values are valid and canonical.
+type settings map[string]setting
+
+// value returns what a key is set to, or else its default, which may be null.
+func (s settings) value(name string) string {
+	if set, ok := s[name]; ok {
+		return set.value
+	}
+	return brokerKeys.must(name).fallback
+}
+
+func (s settings) text(name string) string {
+	if value := s.value(name); value != null {
+		return value
+	}
+	return ""
+}
+
+func (s settings) flag(name string) bool     { return s.text(name) == "true" }
+func (s settings) number(name string) int64  { return toNumber(s.text(name)) }
+func (s settings) list(name string) []string { return splitList(s.text(name)) }
+
+// duration reads milliseconds. A negative number means never, and so does one that would overflow a deadline.
+func (s settings) duration(name string) time.Duration {
+	const never = 100 * 365 * 24 * time.Hour
+	ms := s.number(name)
+	if ms < 0 || ms > never.Milliseconds() {
+		return never
+	}
+	return time.Duration(ms) * time.Millisecond
+}
+
+// first returns the first of names that is set.
+func (s settings) first(names []string) (setting, bool) {
+	for _, name := range names {
+		if set, ok := s[name]; ok {
+			return set, true
+		}
+	}
+	return setting{}, false
+}
+
+// synonymsOf returns the broker keys that set the same thing as name, itself included, the strongest first.
+func synonymsOf(name string) []string {
+	for _, names := range brokerSynonyms {
+		if slices.Contains(names, name) {
+			return names
+		}
+	}
+	return []string{name}
+}
