@@ -1,0 +1,64 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"penstock/replication/metadata"
+)
+
+// Reasons to refuse a registration, besides [metadata.ErrOtherCluster].
+var (
+	ErrMetadataMissing  = errors.New("the metadata is missing")
+	ErrDirectoryMissing = errors.New("a log directory is missing")
+)
+
+// Registration is what a node says of itself when it starts.
+type Registration struct {
+	Node metadata.Node // Its Epoch is ignored.
+	// ClusterID is the one in the node's log directories, or empty if they are all new.
+	ClusterID string
+	// AcceptLoss lets the node go on without a directory that it used to have.
+	AcceptLoss bool
+}
+
+// Register records this start of the node, and founds the cluster if there is none. Call it once.
+// Only when it has been applied is the image known to be current, so only then is anything published.
+func (c *Controller) Register(ctx context.Context, r Registration) error {
+	if err := c.commitOne(ctx, r.decide); err != nil {
+		return err
+	}
+	c.publish()
+	c.log.Watch(c.publish) // For changes that no caller waits for.
+	return nil
+}
+
+func (r Registration) decide(image *metadata.Image) (metadata.Command, error) {
+	command := metadata.RegisterNode{ClusterID: image.ClusterID(), Node: r.Node}
+	switch {
+	case command.ClusterID == "" && r.ClusterID != "":
+		return nil, fmt.Errorf("%w: the log directories belong to cluster %s, but the metadata directory is new; "+
+			"restore it or point metadata.log.dir at it, or give log.dirs empty directories to start afresh",
+			ErrMetadataMissing, r.ClusterID)
+	case command.ClusterID == "":
+		command.ClusterID = metadata.FormatID(newID())
+	case r.ClusterID != "" && r.ClusterID != command.ClusterID:
+		return nil, fmt.Errorf("%w: its log directories are those of cluster %s, and the metadata is that of %s; "+
+			"check log.dirs and metadata.log.dir", metadata.ErrOtherCluster, r.ClusterID, command.ClusterID)
+	}
+
+	command.Node.Epoch = 0
+	if previous := image.Node(r.Node.ID); previous != nil {
+		command.Node.Epoch = previous.Epoch
+		for _, id := range previous.Directories {
+			if !r.AcceptLoss && !slices.Contains(r.Node.Directories, id) {
+				return nil, fmt.Errorf("%w: node %d last ran with the directory %s, which is not among log.dirs; "+
+					"mount it or add it back, or set penstock.accept.data.loss=true to go on without its records",
+					ErrDirectoryMissing, r.Node.ID, id)
+			}
+		}
+	}
+	return command, nil
+}
