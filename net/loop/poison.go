@@ -1,0 +1,5 @@
+//go:build race || invariants
+
+package loop
+
+func init() { poisoning = true }
