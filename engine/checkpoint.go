@@ -1,0 +1,185 @@
+package engine
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"penstock/engine/journal"
+	"penstock/engine/manifest"
+)
+
+// checkpointSeconds is the longest that an append waits for a checkpoint.
+const checkpointSeconds = 60
+
+// checkpointer's goroutine is the only one that writes the manifest or takes segments out of a log.
+type checkpointer struct {
+	checkpointWanted signal
+	checkpointDue    atomic.Bool
+	deletionsDue     atomic.Bool
+	appendedAtCut    atomic.Int64 // The store's reserved bytes when the last checkpoint began.
+	secondsAtCut     atomic.Int64
+
+	replayFrom journal.Position
+}
+
+func (s *store) checkpointLoop() {
+	e := s.engine
+	retention := time.NewTicker(e.opts.RetentionInterval)
+	defer retention.Stop()
+	for s.err() == nil {
+		select {
+		case <-e.ctx.Done():
+			return
+		case <-retention.C:
+			s.enforceRetention()
+		case <-s.checkpointWanted:
+		}
+		if s.deletionsDue.Swap(false) {
+			s.buryDeleted()
+		}
+		if s.needsCheckpoint() && s.checkpoint() != nil {
+			e.sleep(retryInterval)
+		}
+	}
+}
+
+func (s *store) considerCheckpoint() {
+	if s.needsCheckpoint() {
+		s.checkpointWanted.raise()
+	}
+}
+
+// needsCheckpoint bounds what a recovery reads: the journal, and the long runs that bypassed it.
+func (s *store) needsCheckpoint() bool {
+	appended, backlog := s.space.reserved.Load()-s.appendedAtCut.Load(), s.journal.Backlog()
+	return s.checkpointDue.Load() || max(appended, backlog) > s.space.maxJournal/5*2 ||
+		appended > 0 && s.engine.seconds.Load()-s.secondsAtCut.Load() >= checkpointSeconds
+}
+
+// savedLog is what a checkpoint has recorded of a log, to be noted once it has committed.
+type savedLog struct {
+	log     *Log
+	version uint64
+	ends    []savedEnd
+}
+
+type savedEnd struct {
+	segment *segment
+	size    int64
+	sealed  bool
+}
+
+// checkpoint records every changed log, and then frees the journal up to where it stood beforehand. It records each
+// log as of its end and syncs that much itself, so it never waits for the journal, which may be waiting for it.
+func (s *store) checkpoint() error {
+	s.checkpointDue.Store(false)
+	appended, gone := s.space.reserved.Load(), s.reaper.goneLogs()
+	cut := s.journal.End()
+
+	afresh := s.manifest.Bloated()
+	update := s.manifest.Begin(afresh)
+	defer update.Close()
+	saved, err := s.saveLogs(update, afresh)
+	for _, l := range gone {
+		update.Put(stateKey(l.serial), nil)
+		update.Put(startKey(l.serial), nil)
+	}
+	if err == nil {
+		err = s.syncDir()
+	}
+	if err == nil {
+		err = s.commitManifest(update, cut)
+	}
+	if s.check(err) != nil {
+		s.checkpointDue.Store(true)
+		return err
+	}
+	s.reaper.forgetGone(len(gone))
+	s.appendedAtCut.Store(appended)
+	s.secondsAtCut.Store(s.engine.seconds.Load())
+	err = s.check(s.journal.Release(cut))
+	for _, l := range saved {
+		l.note()
+	}
+	return err
+}
+
+func (s *store) commitManifest(update *manifest.Update, replayFrom journal.Position) error {
+	if err := s.err(); err != nil {
+		return err
+	}
+	err := update.Commit(head{secret: s.secret, serials: s.serials.Load(), replay: replayFrom}.encode())
+	if err == nil {
+		s.replayFrom = replayFrom
+	}
+	return err
+}
+
+func (s *store) saveLogs(update *manifest.Update, all bool) (saved []savedLog, err error) {
+	var mu sync.Mutex
+	err = eachLog(s.allLogs(), func(l *Log) (err error) {
+		if !l.needsSaving(all) {
+			return nil
+		}
+		var state []byte
+		var done savedLog
+		if s.paced(func() { state, done, err = l.save() }); err != nil {
+			return err
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		update.Put(stateKey(l.serial), state)
+		saved = append(saved, done)
+		return nil
+	})
+	return saved, err
+}
+
+// needsSaving leaves out a log that never held a record: it has no trace on disk.
+func (l *Log) needsSaving(evenUnchanged bool) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.version != l.savedVersion || evenUnchanged && (l.lastSegment > 0 || l.deleted())
+}
+
+// save encodes the log's state, and syncs the files that it describes.
+func (l *Log) save() (state []byte, saved savedLog, err error) {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	l.mu.Lock()
+	saved = savedLog{log: l, version: l.version}
+	if l.deleted() {
+		l.mu.Unlock()
+		return l.appendIdentity(nil, true), saved, nil
+	}
+	state = l.appendState(make([]byte, 0, 8<<10))
+	for _, s := range l.suffix(func(s *segment) bool { return s.saved }) {
+		saved.ends = append(saved.ends, savedEnd{segment: s, size: s.size(), sealed: s.sealed})
+	}
+	l.mu.Unlock()
+	for _, end := range saved.ends {
+		if err := end.segment.write(end.size); err != nil {
+			return nil, saved, err
+		}
+		if err := end.segment.sync(); err != nil {
+			return nil, saved, err
+		}
+	}
+	return state, saved, nil
+}
+
+func (s savedLog) note() {
+	l := s.log
+	l.mu.Lock()
+	l.savedVersion = s.version
+	for _, end := range s.ends {
+		end.segment.saved = end.sealed
+	}
+	l.mu.Unlock()
+	// Only entries below a checkpoint go to the index's file, as no crash can take those batches back.
+	for _, end := range s.ends {
+		end.segment.spillIndex(end.size)
+	}
+	l.store.engine.memory.relieve()
+}

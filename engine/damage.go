@@ -1,0 +1,85 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// This file holds recovery's comparison of a log with its folder. Only recovery runs, so it takes no lock.
+
+// asideSuffix is added to the name of a file that is no longer part of its log, and is not ours to remove.
+const asideSuffix = ".aside"
+
+var errEarlierDamage = errors.New("an earlier start could not read it all")
+
+// listFiles returns the size of each file in the log's folder.
+func (l *Log) listFiles() (map[string]int64, error) {
+	entries, err := l.store.fs.List(l.dir())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	sizes := make(map[string]int64, len(entries))
+	for _, e := range entries {
+		sizes[e.Name] = e.Size
+	}
+	return sizes, err
+}
+
+// checkFiles looks for segments that are shorter than what the checkpoint had synced.
+func (l *Log) checkFiles() error {
+	sizes, err := l.listFiles()
+	for _, s := range l.segments {
+		if size := sizes[filepath.Base(s.path(logSuffix))]; size < s.written {
+			s.short, l.damage = true, s.corrupt(size, fmt.Errorf("the file is missing or ends early: %d bytes were synced", s.written))
+		} else if s.damaged {
+			l.damage = s.corrupt(0, errEarlierDamage)
+		}
+	}
+	return err
+}
+
+// judgeDamage stops a damaged log. If the operator accepts loss, it leaves gaps in the offsets instead.
+func (l *Log) judgeDamage() {
+	if l.damage == nil {
+		return
+	}
+	st := l.store
+	if !st.engine.opts.AcceptLoss {
+		_ = l.stop(l.damage)
+		return
+	}
+	l.seal()
+	l.segments = slices.DeleteFunc(l.segments, func(s *segment) bool {
+		if lost := s.short || s.damaged; !lost {
+			return false
+		}
+		st.logger.Warn("giving up a damaged segment", "partition", l.Name(), "from_offset", s.base, "to_offset", s.end)
+		s.discard()
+		return true
+	})
+	l.version++
+}
+
+// clearStrays removes the files that retention had dropped, and sets aside those of other unknown segments.
+// A crash leaves one if the segment's first round never made it.
+func (l *Log) clearStrays() error {
+	sizes, err := l.listFiles()
+	for name := range sizes {
+		suffix := filepath.Ext(name)
+		base, notOurs := strconv.ParseInt(strings.TrimSuffix(name, suffix), 10, 64)
+		if s := l.segmentFor(base); notOurs != nil || suffix != logSuffix && suffix != indexSuffix || s != nil && s.base == base {
+			continue
+		}
+		if path := filepath.Join(l.dir(), name); base < l.Start() || suffix == indexSuffix {
+			err = errors.Join(err, l.store.fs.Remove(path))
+		} else {
+			err = errors.Join(err, l.store.fs.Rename(path, path+asideSuffix))
+		}
+	}
+	return err
+}

@@ -1,0 +1,56 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"runtime/debug"
+)
+
+var (
+	// ErrFull refuses an append for want of disk space. It passes by itself once there is space.
+	ErrFull = errors.New("the disk is nearly full; delete topics, lower their retention or add space")
+	// ErrTooLarge refuses a batch that no segment could hold.
+	ErrTooLarge = errors.New("the batch is larger than segment.bytes")
+	// ErrDeleted is the state of a log after Delete.
+	ErrDeleted = errors.New("the log is deleted")
+	// ErrOffline is wrapped by the state of a log that is damaged, or whose directory has failed.
+	ErrOffline = errors.New("the log is offline")
+	// ErrOutOfRange refuses a read below the start of a log or past its end.
+	ErrOutOfRange = errors.New("the offset is out of range")
+	// ErrCold refuses a read that would have to wait for the disk.
+	ErrCold = errors.New("the data is not in memory")
+)
+
+const acceptLossAdvice = "start once with penstock.recovery.accept.loss=true to give up the records that cannot be read"
+
+// CorruptError is damage to a segment that had been synced.
+type CorruptError struct {
+	Path string
+	At   int64
+	Err  error
+}
+
+func (e *CorruptError) Unwrap() error { return e.Err }
+
+func (e *CorruptError) Error() string {
+	return fmt.Sprintf("segment %s is damaged at byte %d: %v; restore the file and restart, or delete the topic, or remove the file and %s",
+		e.Path, e.At, e.Err, acceptLossAdvice)
+}
+
+// bug is a panic inside the engine. It may have left a log half changed or locked, so nobody may recover from it.
+type bug struct {
+	cause any
+	stack []byte
+}
+
+// Fatal marks the panic as one that must end the process.
+func (bug) Fatal() {}
+
+func (b bug) Error() string { return fmt.Sprintf("engine: %v\n%s", b.cause, b.stack) }
+
+// escalate is deferred by the methods that run on a caller's goroutine.
+func escalate() {
+	if cause := recover(); cause != nil {
+		panic(bug{cause: cause, stack: debug.Stack()})
+	}
+}

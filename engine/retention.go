@@ -1,0 +1,100 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+)
+
+// enforceRetention drops the segments that are past their limits, and forgets producers that have gone quiet.
+// What can be dropped at once goes first, since a checkpoint may need the space.
+func (s *store) enforceRetention() {
+	if waiting := s.dropExpired(); waiting && s.checkpoint() == nil {
+		s.dropExpired()
+	}
+}
+
+// dropExpired reports whether some expired segments must first be checkpointed. Until then recovery would need them,
+// to rebuild the state of their producers.
+func (s *store) dropExpired() (waiting bool) {
+	now := s.engine.now()
+	starts := map[*Log]int64{}
+	for _, l := range s.allLogs() {
+		start, more := l.expire(now)
+		if waiting = waiting || more; start > l.Start() {
+			starts[l] = start
+		}
+	}
+	if len(starts) == 0 {
+		return waiting
+	}
+	update := s.manifest.Begin(false)
+	defer update.Close()
+	for l, start := range starts {
+		update.Put(startKey(l.serial), kbin.AppendInt64(nil, start))
+	}
+	// The new start is durable before anyone sees it or a file goes, so a missing file always means damage.
+	if s.check(s.commitManifest(update, s.replayFrom)) != nil {
+		return false
+	}
+	for l, start := range starts {
+		s.reaper.add(l.trim(start))
+		l.notify()
+	}
+	return waiting
+}
+
+// expire returns the offset that the log can start at now, and whether a checkpoint would move that further.
+func (l *Log) expire(now int64) (start int64, waiting bool) {
+	e := l.store.engine
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if start = l.Start(); l.Err() != nil {
+		return start, false
+	}
+	if l.producers.Expire(now-e.opts.ProducerExpiry.Milliseconds(), e.producers) {
+		l.version++
+	}
+	var size int64
+	for _, s := range l.segments {
+		size += s.size()
+	}
+	for _, s := range l.segments {
+		size -= s.size()
+		tooOld := l.config.RetentionMs >= 0 && now-s.newest() > l.config.RetentionMs
+		tooBig := l.config.RetentionBytes >= 0 && size >= l.config.RetentionBytes
+		if !tooOld && !tooBig {
+			break
+		}
+		if !s.sealed {
+			l.seal()
+		}
+		if waiting = waiting || !s.saved || s.durable < s.size(); !waiting {
+			start = s.end
+		}
+	}
+	return start, waiting
+}
+
+// newest is the time that retention goes by.
+func (s *segment) newest() int64 {
+	if s.maxTimestamp >= 0 {
+		return s.maxTimestamp
+	}
+	return s.modifiedAt
+}
+
+// trim moves the log's start forward, and returns the segments that are no longer part of it.
+func (l *Log) trim(start int64) []*segment {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	n := 0
+	for n < len(l.segments) && l.segments[n].end <= start {
+		n++
+	}
+	dropped := slices.Clone(l.segments[:n])
+	l.segments = slices.Delete(l.segments, 0, n)
+	l.start.Store(max(start, l.Start()))
+	l.epochs.trim(l.Start())
+	return dropped
+}

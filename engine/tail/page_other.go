@@ -1,0 +1,5 @@
+//go:build !linux
+
+package tail
+
+func hugePage(mapping []byte) []byte { return mapping[:slabSize] }
