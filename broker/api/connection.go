@@ -1,0 +1,66 @@
+package api
+
+import (
+	"penstock/net/loop"
+	"penstock/net/wire"
+)
+
+// connection serves one client. It belongs to the connection's loop, except for what a handler lends to a worker.
+type connection struct {
+	server *Server
+	conn   *loop.Conn
+	wake   func() // conn.Wake, bound once so that passing it allocates nothing.
+	call   call
+
+	produces produces
+	fetcher  fetcher
+}
+
+func newConnection(s *Server, conn *loop.Conn, listener string) *connection {
+	c := &connection{server: s, conn: conn, wake: conn.Wake}
+	c.produces.watch.Watcher = c
+	c.call = call{ctx: s.ctx, listener: listener, local: conn.LocalAddr()}
+	return c
+}
+
+// Admit refuses a frame by its first bytes, so that one we would not serve is never buffered.
+func (c *connection) Admit(head []byte, size int) error {
+	_, _, err := c.server.registry.admit(head, size)
+	return err
+}
+
+// Handle dispatches a request. Requests take effect in the order they came: only Produce may start while earlier ones
+// are unanswered, and every other handler holds back the frames behind it.
+func (c *connection) Handle(frame []byte) loop.Outcome {
+	a, version, err := c.server.registry.admit(frame, len(frame))
+	if err != nil {
+		return c.refuse(err)
+	}
+	if !a.overlaps && c.conn.Queued() > 0 {
+		return loop.Later
+	}
+	h, body, err := wire.ParseHeader(frame, a.flexibleFrom)
+	switch {
+	case err != nil:
+		return c.refuse(err)
+	case !a.serves(version):
+		return c.offerOlderAPIVersions(h, a)
+	default:
+		return a.handle(c, h, body)
+	}
+}
+
+// refuse notes why the connection must close, and returns the outcome that closes it once earlier requests are answered.
+// Any client can cause this at will, so the server logs it once a second at most.
+func (c *connection) refuse(cause error) loop.Outcome {
+	if second := c.conn.Now().Unix(); c.server.refusalLoggedAt.Swap(second) != second {
+		c.server.logger.Info("closing a connection", "client", c.conn.RemoteAddr(), "cause", cause)
+	}
+	return loop.Close
+}
+
+// Changed has the loop look again at the reply that waits for a partition.
+func (c *connection) Changed() { c.conn.Wake() }
+
+// Closed gives back what the connection holds of the server's.
+func (c *connection) Closed() { c.fetcher.close() }
