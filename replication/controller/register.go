@@ -55,7 +55,7 @@ func (r Registration) decide(image *metadata.Image) (metadata.Command, error) {
 		for _, id := range previous.Directories {
 			if !r.AcceptLoss && !slices.Contains(r.Node.Directories, id) {
 				return nil, fmt.Errorf("%w: node %d last ran with the directory %s, which is not among log.dirs; "+
-					"mount it or add it back, or set penstock.accept.data.loss=true to go on without its records",
+					"mount it or add it back, or set penstock.recovery.accept.loss=true to go on without its records",
 					ErrDirectoryMissing, r.Node.ID, id)
 			}
 		}
