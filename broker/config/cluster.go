@@ -8,17 +8,19 @@ import (
 	"strings"
 )
 
+// nodeID reconciles node.id and broker.id: whichever is set gives the other its value.
 func (l *loader) nodeID() int32 {
-	id, old := l.number("node.id"), l.number("broker.id")
 	_, chosen := l.settings["node.id"]
+	hasOld := l.number("broker.id") >= 0 // -1 is Kafka's way to leave it unset.
 	switch {
-	case old < 0: // Kafka's way to leave broker.id unset.
-	case !chosen:
-		id = old
-	case id != old:
-		l.reject(l.at("broker.id"), "node.id is %d; remove one of the two", id)
+	case chosen && hasOld && l.number("node.id") != l.number("broker.id"):
+		l.reject(l.at("broker.id"), "node.id is %d; remove one of the two", l.number("node.id"))
+	case chosen:
+		l.settings["broker.id"] = l.settings["node.id"]
+	case hasOld:
+		l.settings["node.id"] = l.settings["broker.id"]
 	}
-	return int32(id)
+	return int32(l.number("node.id"))
 }
 
 // checkAlone refuses the file of a node that is one of several. Started, each of them would become a cluster of its own.

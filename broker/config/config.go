@@ -5,7 +5,9 @@
 package config
 
 import (
+	"cmp"
 	"errors"
+	"runtime"
 	"time"
 )
 
@@ -50,7 +52,7 @@ type Storage struct {
 	ProducerExpiry    time.Duration
 }
 
-// Network is how connections are served. A count or size of 0 is left for the node to work out.
+// Network is how connections are served. Loops is at least 1. Any other 0 is left for the node to work out.
 type Network struct {
 	Loops                    int
 	CPUs                     []int
@@ -128,4 +130,6 @@ func (l *loader) plainValues(c *Config) {
 	for _, cpu := range l.list("penstock.loop.cpus") {
 		c.Network.CPUs = append(c.Network.CPUs, int(toNumber(cpu)))
 	}
+	// GOMAXPROCS follows a container's CPU quota, which NumCPU does not.
+	c.Network.Loops = cmp.Or(c.Network.Loops, len(c.Network.CPUs), min(runtime.NumCPU(), runtime.GOMAXPROCS(0)))
 }

@@ -1,6 +1,6 @@
 package config
 
-import "strconv"
+import "slices"
 
 // Source is where a value comes from, numbered as in DescribeConfigs.
 type Source int8
@@ -35,63 +35,63 @@ type Synonym struct {
 	Source Source
 }
 
-// DescribeTopic lists the keys of a topic that was given overrides, by name.
-func (c *Config) DescribeTopic(overrides map[string]string) []Entry {
-	entries := make([]Entry, 0, len(topicKeys.sorted))
-	for _, d := range topicKeys.sorted {
+// DescribeTopic lists the keys of a topic that was given overrides: those among names, or all if there are none.
+func (c *Config) DescribeTopic(overrides map[string]string, names ...string) []Entry {
+	var entries []Entry
+	for _, d := range topicKeys.only(names) {
 		var synonyms []Synonym
 		if value, ok := d.override(overrides); ok {
 			synonyms = append(synonyms, Synonym{d.name, &value, FromTopic})
 		} else if d.hidden {
 			continue
 		}
-		synonyms = append(synonyms, c.synonyms(topicSynonyms[d.name])...)
+		synonyms = append(synonyms, c.synonyms(topicSynonyms[d.name]...)...)
 		entries = append(entries, d.entry(c.topicValue(d, overrides), synonyms))
 	}
 	return entries
 }
 
-// DescribeBroker lists this node's keys, by name. All are read-only: they change with a restart.
-func (c *Config) DescribeBroker() []Entry {
-	entries := make([]Entry, 0, len(brokerKeys.sorted))
-	for _, d := range brokerKeys.sorted {
-		if _, set := c.settings[d.name]; d.hidden && !set {
-			continue
+// DescribeBroker lists this node's keys: those among names, or all if there are none.
+func (c *Config) DescribeBroker(names ...string) []Entry {
+	var entries []Entry
+	for _, d := range brokerKeys.only(names) {
+		if _, set := c.settings[d.name]; set || !d.hidden {
+			entry := d.entry(c.settings.value(d.name), c.synonyms(d.name))
+			entry.ReadOnly = true // Only a restart changes them.
+			entries = append(entries, entry)
 		}
-		value := c.settings.value(d.name)
-		if d.name == "node.id" || d.name == "broker.id" {
-			value = strconv.Itoa(int(c.NodeID))
-		}
-		entry := d.entry(value, c.synonyms(synonymsOf(d.name)))
-		entry.ReadOnly = true
-		entries = append(entries, entry)
 	}
 	return entries
 }
 
-// DescribeCluster lists the defaults that hold for every node.
-func (c *Config) DescribeCluster() []Entry {
-	entry := brokerKeys.must(clusterWide).entry(c.settings.value(clusterWide), c.synonyms([]string{clusterWide})[:1])
-	entry.ReadOnly = true
-	return []Entry{entry}
+// DescribeCluster lists the defaults that hold for every node: those among names, or all if there are none.
+func (c *Config) DescribeCluster(names ...string) []Entry {
+	if len(names) > 0 && !slices.Contains(names, clusterWide) {
+		return nil
+	}
+	entries := c.DescribeBroker(clusterWide)
+	entries[0].Synonyms = entries[0].Synonyms[:1] // The rest are this node's own.
+	return entries
 }
 
-// synonyms lists the values that some broker keys have: first those that are set, then their defaults.
-func (c *Config) synonyms(names []string) []Synonym {
-	var set, defaults []Synonym
+// synonyms lists the values of those broker keys among names that are set, and then the default of the first.
+func (c *Config) synonyms(names ...string) []Synonym {
+	var synonyms []Synonym
 	for _, name := range names {
 		d := brokerKeys.must(name)
 		if name == clusterWide {
-			set = append(set, Synonym{name, d.shown(c.settings.value(name)), FromCluster})
+			synonyms = append(synonyms, Synonym{name, d.shown(c.settings.value(name)), FromCluster})
 		}
 		if s, ok := c.settings[name]; ok {
-			set = append(set, Synonym{name, d.shown(s.value), FromFile})
-		}
-		if d.fallback != null {
-			defaults = append(defaults, Synonym{name, d.shown(d.fallback), FromDefault})
+			synonyms = append(synonyms, Synonym{name, d.shown(s.value), FromFile})
 		}
 	}
-	return append(set, defaults...)
+	if len(names) > 0 {
+		if d := brokerKeys.must(names[0]); d.fallback != null {
+			synonyms = append(synonyms, Synonym{d.name, d.shown(d.fallback), FromDefault})
+		}
+	}
+	return synonyms
 }
 
 func (d declared) entry(value string, synonyms []Synonym) Entry {

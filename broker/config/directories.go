@@ -7,8 +7,8 @@ import (
 
 func (l *loader) directories(c *Config) {
 	logDirs := "log.dir"
-	if s, ok := l.first(synonymsOf(logDirs)); ok {
-		logDirs = s.name
+	if _, ok := l.settings["log.dirs"]; ok {
+		logDirs = "log.dirs"
 	}
 	if c.LogDirs = l.absolute(logDirs, l.list(logDirs)); len(c.LogDirs) == 0 {
 		l.reject(l.at(logDirs), "name at least one directory")

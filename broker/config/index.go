@@ -65,6 +65,20 @@ func (x index) must(name string) declared {
 	return d
 }
 
+// only returns the keys among names, once each, or all keys if there are no names.
+func (x index) only(names []string) []declared {
+	if len(names) == 0 {
+		return x.sorted
+	}
+	var keys []declared
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		if d, ok := x.byName[name]; ok {
+			keys = append(keys, d)
+		}
+	}
+	return keys
+}
+
 // nearest returns the key whose name is most like name.
 func (x index) nearest(name string) string {
 	const longerThanAnyKey = 100 // Bounds the work on a name that a client sent.

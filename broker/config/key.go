@@ -120,7 +120,10 @@ func (t Type) parse(value string) (string, bool) {
 		return strconv.FormatInt(n, 10), err == nil
 	case Double:
 		n, err := strconv.ParseFloat(value, 64)
-		return value, err == nil && !math.IsNaN(n)
+		if !strings.ContainsAny(value, ".eE") {
+			value += ".0" // As Java prints it.
+		}
+		return value, err == nil && !math.IsNaN(n) && !math.IsInf(n, 0)
 	case List:
 		return value, value != ""
 	}

@@ -1,9 +1,6 @@
 package config
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 // setting is a value that the operator gave to a key.
 type setting struct {
@@ -44,21 +41,11 @@ func (s settings) duration(name string) time.Duration {
 }
 
 // first returns the first of names that is set.
-func (s settings) first(names []string) (setting, bool) {
+func (s settings) first(names ...string) (setting, bool) {
 	for _, name := range names {
 		if set, ok := s[name]; ok {
 			return set, true
 		}
 	}
 	return setting{}, false
-}
-
-// synonymsOf returns the broker keys that set the same thing as name, itself included, the strongest first.
-func synonymsOf(name string) []string {
-	for _, names := range brokerSynonyms {
-		if slices.Contains(names, name) {
-			return names
-		}
-	}
-	return []string{name}
 }

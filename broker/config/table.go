@@ -26,11 +26,11 @@ var honouredKeys = []section{
 		{"max.connections", Int, null, atLeast(1), "The most connections held at once. By default, and at most, their share of the limit on open files. Kafka has no cap."},
 		{"max.connections.per.ip", Int, null, atLeast(1), "The most connections from one address. By default, three quarters of max.connections."},
 		{"connections.max.idle.ms", Long, "600000", nonZero, "How long a connection may be idle before it is closed."},
-		{"penstock.handshake.timeout.ms", Long, null, atLeast(1), "How long a new connection has to send its first request."},
-		{"penstock.frame.timeout.ms", Long, "30000", atLeast(1), "How long a request that has begun may take to arrive."},
-		{"penstock.write.timeout.ms", Long, "30000", atLeast(1), "How long a client may leave a reply unread before it is disconnected."},
+		{"penstock.handshake.timeout.ms", Long, "30000", atLeast(1), "How long a new connection has to send its first request."},
+		{"penstock.frame.timeout.ms", Long, "60000", atLeast(1), "How long a request that has begun may take to arrive."},
+		{"penstock.write.timeout.ms", Long, "60000", atLeast(1), "How long a client may leave a reply unread before it is disconnected."},
 		{"socket.request.max.bytes", Int, "104857600", atLeast(1), "The largest request. A larger one closes its connection."},
-		{"queued.max.request.bytes", Long, "-1", anything, "Memory for the requests and replies of all connections. Reading pauses when it is used up. -1 is a built-in budget, where Kafka has no limit."},
+		{"queued.max.request.bytes", Long, "-1", anything, "Memory for the requests and replies of all connections. Reading pauses when it is used up. -1 stands for 256 MiB, where Kafka has no limit."},
 		{"socket.send.buffer.bytes", Int, "-1", atLeast(-1), "The send buffer of each socket. -1 lets the kernel size it; Kafka's default is 102400."},
 		{"socket.receive.buffer.bytes", Int, "-1", atLeast(-1), "The receive buffer of each socket. -1 lets the kernel size it; Kafka's default is 102400."},
 		{"socket.listen.backlog.size", Int, null, atLeast(1), "Connections that may wait to be accepted. By default the kernel's limit; Kafka's default is 50."},
@@ -96,16 +96,6 @@ var (
 	timestampTypes   = oneOf("CreateTime", "LogAppendTime")
 	compressionTypes = oneOf("producer", "uncompressed", "gzip", "snappy", "lz4", "zstd")
 )
-
-// brokerSynonyms are the broker keys that set one thing, the strongest first.
-var brokerSynonyms = [][]string{
-	{"log.dirs", "log.dir"},
-	{"node.id", "broker.id"},
-	topicSynonyms["retention.ms"],
-	topicSynonyms["segment.ms"],
-	topicSynonyms["segment.jitter.ms"],
-	topicSynonyms["flush.ms"],
-}
 
 // pluginPrefixes start the keys that Kafka hands to Java plugins unread. Such keys are accepted and ignored.
 var pluginPrefixes = []string{"config.providers.", "rsm.config.", "rlmm.config.", "kafka.csv.metrics.", "metrics.context.", "metrics.jmx.", "confluent.", "cruise.control."}

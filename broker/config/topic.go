@@ -63,7 +63,7 @@ func (c *Config) topicValue(d declared, overrides map[string]string) string {
 	if value, ok := d.override(overrides); ok {
 		return value
 	}
-	s, ok := c.settings.first(topicSynonyms[d.name])
+	s, ok := c.settings.first(topicSynonyms[d.name]...)
 	switch {
 	case !ok:
 		return d.fallback

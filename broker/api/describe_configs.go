@@ -1,0 +1,99 @@
+package api
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"penstock/broker/config"
+	"penstock/replication/metadata"
+)
+
+// maxDescribedConfigs bounds a response, since a few bytes of request ask for hundreds of keys. It is enough for every
+// key of 13,000 topics.
+const maxDescribedConfigs = 500_000
+
+// configResource names a topic or a broker.
+type configResource struct {
+	kind kmsg.ConfigResourceType
+	name string
+}
+
+func (s *Server) describeConfigs(_ *call, req *kmsg.DescribeConfigsRequest) kmsg.Response {
+	resp := kmsg.NewPtrDescribeConfigsResponse()
+	image := s.controller.Image()
+	inFull := map[configResource]bool{}
+	described := 0
+	for _, asked := range req.Resources {
+		resource := configResource{asked.ResourceType, asked.ResourceName}
+		if len(asked.ConfigNames) == 0 {
+			if inFull[resource] {
+				continue
+			}
+			inFull[resource] = true
+		}
+
+		result := kmsg.NewDescribeConfigsResponseResource()
+		result.ResourceType, result.ResourceName = resource.kind, resource.name
+		var entries []config.Entry
+		var err error
+		if described < maxDescribedConfigs {
+			entries, err = s.configsOf(image, resource, asked.ConfigNames)
+		} else {
+			err = fmt.Errorf("the response is full; describe fewer resources at a time: %w", kerr.InvalidRequest)
+		}
+		if result.ErrorCode = errorCode(err); err != nil {
+			result.ErrorMessage = new(err.Error())
+		}
+		for _, entry := range entries {
+			result.Configs = append(result.Configs, describedConfig(entry, req))
+		}
+		described += len(entries)
+		resp.Resources = append(resp.Resources, result)
+	}
+	return resp
+}
+
+func (s *Server) configsOf(image *metadata.Image, resource configResource, names []string) ([]config.Entry, error) {
+	switch resource.kind {
+	case kmsg.ConfigResourceTypeTopic:
+		if topic := image.Topic(resource.name); topic != nil {
+			return s.config.DescribeTopic(topic.Configs, names...), nil
+		}
+		if metadata.CheckName(resource.name) != nil {
+			return nil, kerr.InvalidTopicException
+		}
+		return nil, kerr.UnknownTopicOrPartition
+	case kmsg.ConfigResourceTypeBroker:
+		switch resource.name {
+		case "":
+			return s.config.DescribeCluster(names...), nil
+		case strconv.Itoa(int(s.config.NodeID)):
+			return s.config.DescribeBroker(names...), nil
+		}
+		return nil, fmt.Errorf("this is node %d; ask each node for its own configs: %w", s.config.NodeID, kerr.InvalidRequest)
+	default:
+		return nil, fmt.Errorf("only topics and brokers have configs here: %w", kerr.InvalidRequest)
+	}
+}
+
+func describedConfig(entry config.Entry, req *kmsg.DescribeConfigsRequest) kmsg.DescribeConfigsResponseResourceConfig {
+	c := kmsg.NewDescribeConfigsResponseResourceConfig()
+	c.Name, c.Value = entry.Name, entry.Value
+	c.ReadOnly, c.IsSensitive = entry.ReadOnly, entry.Sensitive
+	c.Source, c.ConfigType = kmsg.ConfigSource(entry.Source), kmsg.ConfigType(entry.Type)
+	c.IsDefault = entry.Source == config.FromDefault // What version 0 has in place of the source.
+	if req.IncludeDocumentation {
+		c.Documentation = new(entry.Documentation)
+	}
+	if req.IncludeSynonyms {
+		for _, synonym := range entry.Synonyms {
+			c.ConfigSynonyms = append(c.ConfigSynonyms, kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{
+				Name: synonym.Name, Value: synonym.Value, Source: kmsg.ConfigSource(synonym.Source),
+			})
+		}
+	}
+	return c
+}

@@ -1,0 +1,213 @@
+package broker
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"penstock/broker/config"
+	"penstock/engine/disk"
+)
+
+// metadataFolder is where Raft keeps its files, in one of the node's directories.
+const metadataFolder = "metadata"
+
+const acceptLoss = "start once with penstock.recovery.accept.loss=true"
+
+// directory is one that the configuration names.
+type directory struct {
+	path        string
+	stored      identity // What its file says. Zero if it has none.
+	wanted      identity // What its file should say.
+	hasMetadata bool
+}
+
+// layout is a node's directories, found to belong together.
+//
+// A new directory is claimed in two steps, so that a crash at any point leaves a state that the next start accepts.
+// It gets its id before the node registers, or the metadata could list an id that no directory has. It gets the
+// cluster's id after that, or it could name a cluster whose metadata was never written.
+type layout struct {
+	files    disk.FS
+	all      []*directory
+	logs     []*directory
+	journals []*directory // None, or one for each of logs.
+	metadata *directory   // It may be one of the others.
+	cluster  string       // Empty if no directory has joined one.
+}
+
+// inspect reads the directories, which must be distinct, and says what stands in the way of using them. It changes nothing.
+func inspect(files disk.FS, cfg *config.Config) (*layout, error) {
+	l := &layout{files: files}
+	for _, path := range pathsOf(cfg) {
+		d, err := readDirectory(files, path)
+		if err != nil {
+			return nil, err
+		}
+		if err := l.add(d, cfg.NodeID); err != nil {
+			return nil, err
+		}
+	}
+	l.logs, l.journals = l.all[:len(cfg.LogDirs)], l.all[len(cfg.LogDirs):][:len(cfg.JournalDirs)]
+	if err := l.findMetadata(cfg.MetadataDir); err != nil {
+		return nil, err
+	}
+	return l, l.pairJournals(cfg.Storage.AcceptLoss)
+}
+
+// pathsOf lists the log directories, the journals', and then the metadata's unless it is among those.
+func pathsOf(cfg *config.Config) []string {
+	paths := slices.Concat(cfg.LogDirs, cfg.JournalDirs)
+	if cfg.MetadataDir != "" && !slices.Contains(paths, cfg.MetadataDir) {
+		paths = append(paths, cfg.MetadataDir)
+	}
+	return paths
+}
+
+func readDirectory(files disk.FS, path string) (*directory, error) {
+	d := &directory{path: path}
+	entries, err := files.List(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return d, nil
+	} else if err != nil {
+		return nil, unusable(path, err)
+	}
+	if err := refuseKafkaData(files, path, entries); err != nil {
+		return nil, err
+	}
+	d.hasMetadata = slices.ContainsFunc(entries, func(e disk.Entry) bool { return e.Name == metadataFolder })
+	d.stored, err = readIdentity(files, path)
+	return d, err
+}
+
+func unusable(path string, err error) error {
+	return fmt.Errorf("cannot use directory %s: %w; name one that this user may write to", path, err)
+}
+
+func (l *layout) add(d *directory, node int32) error {
+	isNew := d.stored == identity{}
+	if !isNew && d.stored.node != node {
+		return fmt.Errorf("directory %s belongs to node %d, and this is node %d; set node.id=%[2]d, or use another directory",
+			d.path, d.stored.node, node)
+	}
+	for _, other := range l.all {
+		if d.stored.cluster != "" && other.stored.cluster != "" && d.stored.cluster != other.stored.cluster {
+			return fmt.Errorf("directory %s belongs to cluster %s, and %s to cluster %s; list only those of one cluster",
+				other.path, other.stored.cluster, d.path, d.stored.cluster)
+		}
+		if !isNew && d.stored.directory == other.stored.directory {
+			return fmt.Errorf("directories %s and %s have the same id, so one is a copy; list only the current one", other.path, d.path)
+		}
+	}
+	d.wanted = identity{cluster: d.stored.cluster, node: node, directory: cmp.Or(d.stored.directory, rand.Text())}
+	l.cluster = cmp.Or(l.cluster, d.stored.cluster)
+	l.all = append(l.all, d)
+	return nil
+}
+
+// findMetadata looks for the metadata wherever it is, so that the order of log.dirs may change. Where it has gone
+// missing no new one is begun, which would be mistaken for it once the real one is back.
+func (l *layout) findMetadata(configured string) error {
+	l.metadata = l.logs[0]
+	var found []*directory
+	for _, d := range l.all {
+		if d.path == configured {
+			l.metadata = d
+		}
+		if d.hasMetadata {
+			found = append(found, d)
+		}
+	}
+	switch {
+	case configured != "" && l.metadata.hasMetadata:
+	case configured != "" && len(found) > 0:
+		return fmt.Errorf("metadata.log.dir is %s, but the metadata is in %s; move the folder %q over, or remove the setting",
+			configured, found[0].path, metadataFolder)
+	case len(found) > 1:
+		return fmt.Errorf("both %s and %s have a folder %q; set metadata.log.dir to the current one", found[0].path, found[1].path, metadataFolder)
+	case len(found) == 1:
+		l.metadata = found[0]
+	case l.cluster != "":
+		return fmt.Errorf("the metadata of cluster %s is missing: none of %q has a folder %q; "+
+			"mount or restore it, or point metadata.log.dir at the directory that has it", l.cluster, paths(l.all), metadataFolder)
+	}
+	return nil
+}
+
+// pairJournals holds each log directory to the journal that it last wrote to, which may have its newest records.
+func (l *layout) pairJournals(mayLose bool) error {
+	for i, d := range l.logs {
+		if len(l.journals) > 0 {
+			d.wanted.journal = l.journals[i].wanted.directory
+		}
+		if d.stored.cluster != "" && d.stored.journal != d.wanted.journal && !mayLose {
+			return fmt.Errorf("the journal of %s is not where it was; give penstock.journal.dirs as before, in the order of log.dirs. "+
+				"To move a journal, stop cleanly and then %s", d.path, acceptLoss)
+		}
+	}
+	return nil
+}
+
+// create makes the directories that are missing.
+func (l *layout) create() error {
+	for _, d := range l.all {
+		if err := disk.MkdirAll(l.files, d.path); err != nil {
+			return unusable(d.path, err)
+		}
+	}
+	return nil
+}
+
+// save brings the identity files up to date. Called before the node registers, it is the first step of a claim.
+func (l *layout) save() error {
+	for _, d := range l.all {
+		var err error
+		if d.stored == d.wanted {
+			err = l.files.SyncDir(d.path) // A process may have died between renaming the file and syncing its name.
+		} else {
+			err = disk.Replace(l.files, filepath.Join(d.path, identityFile), d.wanted.encode())
+		}
+		if err != nil {
+			return unusable(d.path, err)
+		}
+		d.stored = d.wanted
+	}
+	return nil
+}
+
+// join is the second step of a claim.
+func (l *layout) join(cluster string) error {
+	if !l.hasNewcomer() {
+		return nil
+	}
+	for _, d := range l.all {
+		d.wanted.cluster = cluster
+	}
+	return l.save()
+}
+
+func (l *layout) hasNewcomer() bool {
+	return slices.ContainsFunc(l.all, func(d *directory) bool { return d.stored.cluster == "" })
+}
+
+func (l *layout) metadataPath() string { return filepath.Join(l.metadata.path, metadataFolder) }
+
+func (l *layout) logIDs() []string {
+	var ids []string
+	for _, d := range l.logs {
+		ids = append(ids, d.wanted.directory)
+	}
+	return ids
+}
+
+func paths(directories []*directory) []string {
+	var paths []string
+	for _, d := range directories {
+		paths = append(paths, d.path)
+	}
+	return paths
+}
