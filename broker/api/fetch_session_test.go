@@ -1,0 +1,182 @@
+package api
+
+import (
+	"errors"
+	"log/slog"
+	"math"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"penstock/broker/config"
+	"penstock/engine"
+	"penstock/engine/disk"
+	"penstock/net/wire"
+	"penstock/replication"
+	"penstock/replication/metadata"
+)
+
+var fetchedTopicID = metadata.TopicID{1}
+
+// replicasToFetch returns a manager with one empty topic.
+func replicasToFetch(t *testing.T, partitions int) *replication.Manager {
+	logger := slog.New(slog.DiscardHandler)
+	e, err := engine.Open(engine.Options{FS: disk.OS, Dirs: []string{t.TempDir()}, NoSync: true, Buffered: true, Logger: logger})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = e.Close() })
+	image, _ := metadata.Empty().Apply(metadata.RegisterNode{ClusterID: "cluster", Node: metadata.Node{ID: 1}})
+	image, verdicts := image.Apply(metadata.CreateTopics{MaxPartitions: 1 << 20, Topics: []metadata.NewTopic{
+		{ID: fetchedTopicID, Name: "fetched", Replicas: slices.Repeat([][]int32{{1}}, partitions)},
+	}})
+	if err := errors.Join(verdicts...); err != nil {
+		t.Fatal(err)
+	}
+	m := replication.NewManager(1, e, func(map[string]string) replication.Settings {
+		return replication.Settings{Log: engine.LogConfig{SegmentBytes: 1 << 20, SegmentMs: 1 << 40, RetentionBytes: -1, RetentionMs: -1}}
+	}, logger)
+	m.Apply(image)
+	return m
+}
+
+// parsedFetch lists the first partitions of the topic.
+func parsedFetch(t *testing.T, partitions int, sessionID, epoch int32) *wire.FetchRequest {
+	topic := kmsg.FetchRequestTopic{TopicID: fetchedTopicID}
+	for i := range int32(partitions) {
+		topic.Partitions = append(topic.Partitions, kmsg.FetchRequestTopicPartition{Partition: i, LastFetchedEpoch: -1})
+	}
+	body := (&kmsg.FetchRequest{Version: 13, SessionID: sessionID, SessionEpoch: epoch, Topics: []kmsg.FetchRequestTopic{topic}}).AppendTo(nil)
+	req, err := wire.ParseFetch(wire.Header{Version: 13, Flexible: true}, body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &req
+}
+
+// settledSession returns a session that has been read and answered, and is still lent out.
+func settledSession(t *testing.T, cache *sessionCache, replicas *replication.Manager, partitions int) *fetchSession {
+	req := parsedFetch(t, partitions, 0, 0)
+	s := cache.open(req)
+	s.update(req, replicas, false)
+	(&fetchReply{session: s}).read(false)
+	s.chooseAnswer(false)
+	s.answered()
+	return s
+}
+
+func testSessionCache() *sessionCache {
+	return newSessionCache(&config.Config{FetchSessionSlots: 1000})
+}
+
+func TestSessionReadsOnlyActivePartitions(t *testing.T) {
+	replicas := replicasToFetch(t, 10_000)
+	s := settledSession(t, testSessionCache(), replicas, 10_000)
+	if len(s.pending) != 0 {
+		t.Fatalf("%d partitions are pending with nothing to tell", len(s.pending))
+	}
+	wakes := 0
+	s.changes.await(func() { wakes++ })
+	for i := range int32(150) {
+		s.entries[fetchKey{fetchTopic{id: fetchedTopicID}, 9000 + i%30}].Changed()
+	}
+	s.update(parsedFetch(t, 20, s.id, 1), replicas, true)
+	if len(s.pending) != 50 || wakes != 1 {
+		t.Errorf("30 changed and 20 named partitions left %d pending, after %d wake-ups", len(s.pending), wakes)
+	}
+}
+
+func TestChangeBetweenReadAndParkingWakes(t *testing.T) {
+	s := settledSession(t, testSessionCache(), replicasToFetch(t, 1), 1)
+	for range 2 {
+		s.collectChanges()
+		s.entries[fetchKey{topic: fetchTopic{id: fetchedTopicID}}].Changed()
+		woken := false
+		if s.changes.await(func() { woken = true }); !woken {
+			t.Fatal("the change was lost")
+		}
+	}
+}
+
+func TestUnusedSessionsExpire(t *testing.T) {
+	replicas := replicasToFetch(t, 3)
+	synctest.Test(t, func(t *testing.T) {
+		cache := testSessionCache()
+		idle, abandoned, parked := settledSession(t, cache, replicas, 3), settledSession(t, cache, replicas, 3), settledSession(t, cache, replicas, 3)
+		cache.release(idle, time.Now())
+		cache.release(abandoned, time.Now())
+		(&fetcher{cache: cache, sessionID: abandoned.id}).close()
+
+		wantWatching := func(after time.Duration, want ...bool) {
+			t.Helper()
+			time.Sleep(after + sessionSweepInterval)
+			synctest.Wait()
+			for i, s := range []*fetchSession{idle, abandoned, parked} {
+				if cached := cache.sessions[s.id] != nil; cached != want[i] || (s.bound > 0) != want[i] {
+					t.Errorf("session %d: cached %v, with %d watches", i, cached, s.bound)
+				}
+			}
+		}
+		wantWatching(sessionReconnectTime, true, false, true)
+		wantWatching(sessionIdleTime, false, false, true)
+		cache.release(parked, time.Now())
+		wantWatching(sessionIdleTime, false, false, false)
+		if cache.sweeping || !cache.cached.TryAcquire(maxCachedEntries) {
+			t.Error("an empty cache still sweeps, or has lost some of its budget")
+		}
+	})
+}
+
+func TestSessionCacheBoundsItsEntries(t *testing.T) {
+	cache := testSessionCache()
+	quarter := &wire.FetchRequest{Listed: maxCachedEntries / 4}
+	small, first := cache.open(&wire.FetchRequest{}), cache.open(quarter)
+	if cache.open(quarter) == nil || cache.open(quarter) == nil || cache.open(quarter) == nil {
+		t.Fatal("declined within the budget")
+	}
+	small.entry(fetchKey{})
+	cache.close(first.id) // It is still lent out, so its memory is still in use.
+	if cache.open(&wire.FetchRequest{Listed: 1}) != nil || cache.charge(small) {
+		t.Error("went over the budget")
+	}
+	if cache.release(first, time.Now()); !cache.charge(small) {
+		t.Error("a closed session kept its share")
+	}
+}
+
+func TestLargeFetchesShareABudgetForWaiting(t *testing.T) {
+	cache, replicas := testSessionCache(), replicasToFetch(t, 1)
+	private := func(partitions int) *fetchSession {
+		req := parsedFetch(t, partitions, 0, wire.NoSession)
+		s := privateSession(req)
+		s.update(req, replicas, false)
+		return s
+	}
+	cache.parked.TryAcquire(maxParkedEntries - 3*smallFetch)
+	first, second := private(2*smallFetch), private(2*smallFetch)
+	if !cache.admitWait(first) || cache.admitWait(second) || !cache.admitWait(private(smallFetch)) || !cache.admitWait(private(smallFetch)) {
+		t.Error("one large fetch should wait, and any small ones")
+	}
+	if cache.release(first, time.Now()); !cache.admitWait(second) {
+		t.Error("an answered fetch kept its share")
+	}
+}
+
+func TestSessionIsLentToOneFetchAndItsEpochWraps(t *testing.T) {
+	cache := testSessionCache()
+	s := cache.open(parsedFetch(t, 0, 0, 0))
+	s.epoch = math.MaxInt32
+	for _, epoch := range []int32{math.MaxInt32, 1} {
+		if _, err := cache.resume(parsedFetch(t, 0, s.id, epoch)); !errors.Is(err, kerr.InvalidFetchSessionEpoch) {
+			t.Errorf("epoch %d, while lent out: %v", epoch, err)
+		}
+		cache.release(s, time.Now())
+		if _, err := cache.resume(parsedFetch(t, 0, s.id, epoch)); err != nil {
+			t.Errorf("epoch %d: %v", epoch, err)
+		}
+	}
+}
