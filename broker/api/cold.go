@@ -44,15 +44,28 @@ func cold[Request kmsg.Request](serve func(*call, Request) kmsg.Response) handle
 	return func(c *connection, h wire.Header, body []byte) loop.Outcome {
 		var reserved int64
 		if len(body) > smallColdBytes {
-			reserved = int64(len(body))
-			if !c.server.coldBytes.TryAcquire(reserved) {
-				c.conn.Alarm(c.conn.Now().Add(coldRetryDelay))
+			if reserved = int64(len(body)); !c.reserveColdBytes(reserved) {
 				return loop.Later
 			}
 		}
 		c.conn.Queue(&coldReply{owner: c, serve: serveAny, header: h, body: slices.Clone(body), reserved: reserved})
 		return loop.Hold
 	}
+}
+
+// reserveColdBytes takes a share of the budget, or arranges for the frame to be offered again. It never succeeds at the
+// first offer: by the second all earlier replies have been sent, so a client that does not read them holds no share.
+func (c *connection) reserveColdBytes(n int64) bool {
+	switch {
+	case !c.awaitsColdBytes:
+		c.awaitsColdBytes = true
+		c.conn.Wake()
+	case c.server.coldBytes.TryAcquire(n):
+		c.awaitsColdBytes = false
+	default:
+		c.conn.Alarm(c.conn.Now().Add(coldRetryDelay))
+	}
+	return !c.awaitsColdBytes
 }
 
 // coldReply is a cold request and, once a worker has served it, its response.

@@ -12,8 +12,9 @@ type connection struct {
 	wake   func() // conn.Wake, bound once so that passing it allocates nothing.
 	call   call
 
-	produces produces
-	fetcher  fetcher
+	produces        produces
+	fetcher         fetcher
+	awaitsColdBytes bool
 }
 
 func newConnection(s *Server, conn *loop.Conn, listener string) *connection {
