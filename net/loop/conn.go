@@ -56,8 +56,8 @@ func newConn(l *loop, fd int, local, remote netip.AddrPort, accept func(*Conn) H
 	c := &Conn{loop: l, fd: fd, local: local, remote: remote, accept: accept, quarantine: quarantineRings}
 	c.wake = c.Wake
 	c.alarm.conn = c
-	c.frameJob = job{conn: c, workers: &l.server.frameWorkers}
-	c.replyJob = job{conn: c, workers: &l.server.replyWorkers}
+	c.frameJob = job{conn: c, workers: l.server.frameWorkers}
+	c.replyJob = job{conn: c, workers: l.server.replyWorkers}
 	return c
 }
 
@@ -82,9 +82,9 @@ func (c *Conn) Alarm(at time.Time) {
 	}
 }
 
-// Offload is called inside Handle, which must then return Later. It runs work, which should compute rather than wait,
-// on a worker. The frame is then offered again, with any changes that work made. Earlier replies keep flowing. If the
-// connection closes first, work may never run.
+// Offload is called inside Handle, which must then return Later. It runs work, which may block, on a worker. The frame
+// is then offered again, with any changes that work made. Earlier replies keep flowing. If the connection closes first,
+// work may never run.
 func (c *Conn) Offload(work func(frame []byte)) { c.frameJob.request(nil, work) }
 
 // Go is called inside Poll, which must then return Waiting. It runs work, which may block, on a worker. No reply is

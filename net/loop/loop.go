@@ -10,6 +10,9 @@ import (
 	"github.com/panjf2000/gnet/v2/pkg/netpoll"
 )
 
+// stopGrace is how long a closing server waits for peers to take their finished replies.
+const stopGrace = time.Second
+
 // A loop serves its connections from one goroutine, which owns every field that is not atomic.
 type loop struct {
 	server *Server
@@ -92,8 +95,12 @@ func (l *loop) stop() {
 
 func (l *loop) onEvent(fd int, event netpoll.IOEvent, flags netpoll.IOFlags) error {
 	l.inbox.attend()
+	rung := fd == l.inbox.bell.fd
+	if rung {
+		l.inbox.answer() // Before the clock is read, or a ring from the timer in between would be lost.
+	}
 	l.clock.read()
-	if fd == l.inbox.bell.fd {
+	if rung {
 		l.onBell()
 	} else if c := l.conns[fd]; c != nil {
 		c.notice(event, flags)
@@ -115,7 +122,6 @@ func (l *loop) onEvent(fd int, event netpoll.IOEvent, flags netpoll.IOFlags) err
 }
 
 func (l *loop) onBell() {
-	l.inbox.answer()
 	if !l.stopping && l.stopAsked.Load() {
 		l.stopping = true
 		l.sweepAt = l.clock.now.add(stopGrace)
@@ -152,6 +158,3 @@ func (l *loop) runTimers() {
 		l.sweep()
 	}
 }
-
-// stopGrace is how long a closing server waits for peers to take their finished replies.
-const stopGrace = time.Second

@@ -3,7 +3,6 @@ package loop
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"sync"
 )
 
@@ -14,9 +13,8 @@ type Server struct {
 	memory  budget
 	census  census
 
-	// Work on frames keeps a processor busy, while work for replies mostly waits, for a disk or a quorum. Neither kind
-	// can take the other's workers.
-	frameWorkers, replyWorkers workers
+	// Requests that are slow to handle cannot take the workers that read for replies, nor the other way round.
+	frameWorkers, replyWorkers *workers
 
 	panics, refusals, drops throttledLog
 
@@ -28,8 +26,6 @@ type Server struct {
 	listeners []*listener
 }
 
-const maxReplyWorkers = 512
-
 // Start runs the loops. They have nothing to do until Listen is called.
 func Start(options Options) (*Server, error) {
 	silenceGnet()
@@ -38,8 +34,8 @@ func Start(options Options) (*Server, error) {
 		options:      options,
 		memory:       budget{limit: options.MemoryBytes},
 		census:       census{limit: options.MaxConnections, limitPerAddress: options.MaxConnectionsPerAddress},
-		frameWorkers: workers{limit: max(4, runtime.GOMAXPROCS(0))},
-		replyWorkers: workers{limit: maxReplyWorkers},
+		frameWorkers: newWorkers(),
+		replyWorkers: newWorkers(),
 		panics:       throttledLog{logger: options.Logger},
 		refusals:     throttledLog{logger: options.Logger},
 		drops:        throttledLog{logger: options.Logger},
@@ -65,8 +61,8 @@ func (s *Server) Close() (err error) {
 			l.stop()
 		}
 		s.looping.Wait()
-		s.frameWorkers.wait()
-		s.replyWorkers.wait()
+		s.frameWorkers.close()
+		s.replyWorkers.close()
 	})
 	return err
 }

@@ -67,6 +67,7 @@ func (p *patience) await(what awaited, now instant, progressed bool) {
 func (c *Conn) overdue(now instant, pressed bool) error {
 	options, waited := &c.loop.server.options, now.since(c.patience.since)
 	newcomer := c.in.lastBytes == 0
+	hoarding := pressed && (c.in.claim.inLine || max(len(c.in.own), len(c.out.own)) > smallBytes)
 	switch c.patience.awaited {
 	case awaitsRequest:
 		if newcomer {
@@ -78,12 +79,12 @@ func (c *Conn) overdue(now instant, pressed bool) error {
 		if newcomer {
 			limit = min(limit, options.HandshakeTimeout)
 		}
-		if pressed && len(c.in.own) > smallBytes {
+		if hoarding {
 			limit = min(limit, options.FrameTimeout/pressureDivisor)
 		}
 		return exceeded(waited+c.patience.inFrame, limit, "it left a request unfinished")
 	case awaitsReader:
-		if pressed && len(c.out.own) > smallBytes {
+		if hoarding {
 			return exceeded(now.since(c.out.keptSince), options.WriteTimeout/pressureDivisor,
 				"memory is short and it left a reply unread")
 		}

@@ -1,129 +1,113 @@
 package loop
 
 import (
+	"runtime"
+	"runtime/metrics"
 	"slices"
 	"sync"
-	"sync/atomic"
+	"time"
 )
-
-// A job is work that one connection does off its loop. Each connection has two, and reuses them.
-type job struct {
-	conn    *Conn
-	workers *workers
-	state   jobState // Owned by the loop.
-	launch  func()   // Bound once, so that starting a goroutine allocates nothing.
-
-	// These belong to the worker from start until ended is set.
-	work        func()
-	workOnFrame func([]byte)
-	frame       []byte
-	panicked    bool
-	ended       atomic.Bool
-}
-
-type jobState uint8
 
 const (
-	jobIdle      jobState = iota
-	jobRequested          // It starts at the end of the turn, when its frame has left the loop's buffer.
-	jobStarted
+	maxWorkers           = 512
+	maxWorkersPerAddress = maxWorkers - maxWorkers/4
+	crowdedRetry         = time.Millisecond
 )
 
-func (j *job) request(work func(), workOnFrame func([]byte)) {
-	if j.state != jobIdle {
-		panic("a connection asked for a worker twice in one call")
-	}
-	j.state, j.work, j.workOnFrame = jobRequested, work, workOnFrame
-}
-
-func (j *job) start(frame []byte) {
-	if j.launch == nil {
-		j.launch = func() { j.workers.run(j) }
-	}
-	j.state, j.frame = jobStarted, frame
-	j.workers.submit(j)
-}
-
-func (j *job) do() {
-	if j.work != nil {
-		j.work()
-	} else {
-		j.workOnFrame(j.frame)
-	}
-}
-
-// collect makes the job idle if it has ended. It reports false if the job panicked.
-func (j *job) collect() bool {
-	if j.state != jobStarted || !j.ended.Swap(false) {
-		return true
-	}
-	j.reset()
-	return !j.panicked
-}
-
-// cancel makes the job idle unless a worker has taken it.
-func (j *job) cancel() {
-	if j.state == jobRequested || j.state == jobStarted && j.workers.withdraw(j) {
-		j.reset()
-	}
-}
-
-func (j *job) reset() { j.state, j.work, j.workOnFrame, j.frame = jobIdle, nil, nil, nil }
-
-// workers runs a bounded number of jobs at once, in order of arrival, and keeps no goroutine when there are none. A
-// connection has one job here at most, and one address may fill only three quarters of the places, so neither a client
-// nor a host can keep the others waiting with slow jobs.
+// workers runs jobs on goroutines, and keeps none when there is nothing to do.
+//
+// Jobs that wait, for a quorum or a disk, need many workers or they would hold up everyone else's. Jobs that compute
+// need few, or the loops would queue behind them for a processor. Nobody knows beforehand which kind a job is, so beyond
+// the first few a job starts only while the scheduler's run queues are short.
+//
+// A connection has one job here at most, one address cannot take every worker, and the address with the fewest jobs
+// running goes first.
 type workers struct {
-	limit      int
+	few        int
 	goroutines sync.WaitGroup
 
 	mu        sync.Mutex
 	running   int
 	byAddress tally
-	waiting   []*job // Invariant: none of them has a place.
+	waiting   []*job
+	retry     *time.Timer
+	runnable  [1]metrics.Sample
+}
+
+func newWorkers() *workers {
+	w := &workers{few: max(4, runtime.GOMAXPROCS(0))}
+	w.runnable[0].Name = "/sched/goroutines/runnable:goroutines"
+	w.retry = time.AfterFunc(time.Duration(never), func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.dispatch()
+	})
+	return w
 }
 
 func (w *workers) submit(j *job) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !w.hasPlace(j) {
-		w.waiting = append(w.waiting, j)
-		return
-	}
-	w.count(j, 1)
-	w.goroutines.Add(1)
-	go j.launch()
+	w.waiting = append(w.waiting, j)
+	w.dispatch()
 }
 
+// withdraw reports whether the job was still waiting, in which case it will not run.
 func (w *workers) withdraw(j *job) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.remove(slices.Index(w.waiting, j)) != nil
+	i := slices.Index(w.waiting, j)
+	if i >= 0 {
+		w.waiting = slices.Delete(w.waiting, i, i+1)
+	}
+	return i >= 0
 }
 
 func (w *workers) run(j *job) {
 	defer w.goroutines.Done()
-	for ; j != nil; j = w.succeed(j) {
-		j.panicked = !j.conn.survive(j.do)
-		j.ended.Store(true)
-		j.conn.Wake()
-	}
-}
+	j.panicked = !j.conn.survive(j.do)
+	j.ended.Store(true)
+	j.conn.Wake()
 
-// succeed gives up the place of a job that has ended, and returns the job that takes it, if any.
-func (w *workers) succeed(ended *job) *job {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.count(ended, -1)
-	next := w.remove(slices.IndexFunc(w.waiting, w.hasPlace))
-	if next != nil {
-		w.count(next, 1)
-	}
-	return next
+	w.count(j, -1)
+	w.dispatch()
 }
 
-func (w *workers) hasPlace(j *job) bool {
-	return w.running < w.limit && w.byAddress[j.conn.remote.Addr()] < w.limit-w.limit/4
+// dispatch starts as many waiting jobs as it may. The lock is held.
+func (w *workers) dispatch() {
+	for w.running < maxWorkers {
+		i := w.mostDeserving()
+		if i < 0 {
+			return
+		}
+		if w.running >= w.few && w.crowded() {
+			w.retry.Reset(crowdedRetry)
+			return
+		}
+		j := w.waiting[i]
+		w.waiting = slices.Delete(w.waiting, i, i+1)
+		w.count(j, 1)
+		w.goroutines.Add(1)
+		go j.launch()
+	}
+}
+
+// mostDeserving returns the index of the next job to start, or -1.
+func (w *workers) mostDeserving() int {
+	best, fewest := -1, maxWorkersPerAddress
+	for i := 0; i < len(w.waiting) && fewest > 0; i++ {
+		if n := w.byAddress[w.waiting[i].conn.remote.Addr()]; n < fewest {
+			best, fewest = i, n
+		}
+	}
+	return best
+}
+
+func (w *workers) crowded() bool {
+	metrics.Read(w.runnable[:])
+	return w.runnable[0].Value.Uint64() >= uint64(w.few)
 }
 
 func (w *workers) count(j *job, n int) {
@@ -131,14 +115,8 @@ func (w *workers) count(j *job, n int) {
 	w.byAddress.add(j.conn.remote.Addr(), n)
 }
 
-// remove takes out the waiting job at index i, or returns nil if i is negative.
-func (w *workers) remove(i int) *job {
-	if i < 0 {
-		return nil
-	}
-	j := w.waiting[i]
-	w.waiting = slices.Delete(w.waiting, i, i+1)
-	return j
+// close waits for the running jobs. None may be waiting.
+func (w *workers) close() {
+	w.goroutines.Wait()
+	w.retry.Stop()
 }
-
-func (w *workers) wait() { w.goroutines.Wait() }
