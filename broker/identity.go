@@ -20,7 +20,6 @@ const IdentityVersion = 1
 //	cluster "5Xb0cAq3Qm2y1mZkq3Vw7g"
 //	node 1
 //	directory "N4XK2QH7ZB3V5TJ6WDYCMRLE2A"
-//	journal ""
 //	crc32c 1c291ca3
 //
 // Every version has the same first and last lines, and the checksum covers all the lines before it. The file is only
@@ -29,7 +28,7 @@ const identityFile = "penstock.identity"
 
 const (
 	identityHead  = "penstock identity %d\n"
-	identityBody  = "cluster %q\nnode %d\ndirectory %q\njournal %q\n"
+	identityBody  = "cluster %q\nnode %d\ndirectory %q\n"
 	checksumBytes = len("crc32c 00000000\n")
 )
 
@@ -40,11 +39,10 @@ type identity struct {
 	cluster   string // Empty until the node has registered with this directory. Until then it holds no records.
 	node      int32
 	directory string
-	journal   string // For a log directory whose journal is elsewhere, the id of that directory.
 }
 
 func (id identity) encode() []byte {
-	return withChecksum(fmt.Appendf(nil, identityHead+identityBody, IdentityVersion, id.cluster, id.node, id.directory, id.journal))
+	return withChecksum(fmt.Appendf(nil, identityHead+identityBody, IdentityVersion, id.cluster, id.node, id.directory))
 }
 
 func withChecksum(lines []byte) []byte {
@@ -57,7 +55,7 @@ func decodeIdentity(data []byte) (identity, error) {
 	}
 	var version int
 	var id identity
-	_, err := fmt.Sscanf(string(data), identityHead+identityBody, &version, &id.cluster, &id.node, &id.directory, &id.journal)
+	_, err := fmt.Sscanf(string(data), identityHead+identityBody, &version, &id.cluster, &id.node, &id.directory)
 	switch {
 	case version > IdentityVersion:
 		return identity{}, fmt.Errorf("has format %d, and this release reads up to %d; run the newer release that wrote it", version, IdentityVersion)

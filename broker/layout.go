@@ -16,8 +16,6 @@ import (
 // metadataFolder is where Raft keeps its files, in one of the node's directories.
 const metadataFolder = "metadata"
 
-const acceptLoss = "start once with penstock.recovery.accept.loss=true"
-
 // directory is one that the configuration names.
 type directory struct {
 	path        string
@@ -35,9 +33,8 @@ type layout struct {
 	files    disk.FS
 	all      []*directory
 	logs     []*directory
-	journals []*directory // None, or one for each of logs.
-	metadata *directory   // It may be one of the others.
-	cluster  string       // Empty if no directory has joined one.
+	metadata *directory // It may be one of the others.
+	cluster  string     // Empty if no directory has joined one.
 }
 
 // inspect reads the directories, which must be distinct, and says what stands in the way of using them. It changes nothing.
@@ -52,11 +49,8 @@ func inspect(files disk.FS, cfg *config.Config) (*layout, error) {
 			return nil, err
 		}
 	}
-	l.logs, l.journals = l.all[:len(cfg.LogDirs)], l.all[len(cfg.LogDirs):][:len(cfg.JournalDirs)]
-	if err := l.findMetadata(cfg.MetadataDir); err != nil {
-		return nil, err
-	}
-	return l, l.pairJournals(cfg.Storage.AcceptLoss)
+	l.logs = l.all[:len(cfg.LogDirs)]
+	return l, l.findMetadata(cfg.MetadataDir)
 }
 
 // pathsOf lists the log directories, the journals', and then the metadata's unless it is among those.
@@ -133,21 +127,7 @@ func (l *layout) findMetadata(configured string) error {
 		l.metadata = found[0]
 	case l.cluster != "":
 		return fmt.Errorf("the metadata of cluster %s is missing: none of %q has a folder %q; "+
-			"mount or restore it, or point metadata.log.dir at the directory that has it", l.cluster, paths(l.all), metadataFolder)
-	}
-	return nil
-}
-
-// pairJournals holds each log directory to the journal that it last wrote to, which may have its newest records.
-func (l *layout) pairJournals(mayLose bool) error {
-	for i, d := range l.logs {
-		if len(l.journals) > 0 {
-			d.wanted.journal = l.journals[i].wanted.directory
-		}
-		if d.stored.cluster != "" && d.stored.journal != d.wanted.journal && !mayLose {
-			return fmt.Errorf("the journal of %s is not where it was; give penstock.journal.dirs as before, in the order of log.dirs. "+
-				"To move a journal, stop cleanly and then %s", d.path, acceptLoss)
-		}
+			"mount or restore it, or point metadata.log.dir at the directory that has it", l.cluster, l.paths(), metadataFolder)
 	}
 	return nil
 }
@@ -204,9 +184,9 @@ func (l *layout) logIDs() []string {
 	return ids
 }
 
-func paths(directories []*directory) []string {
+func (l *layout) paths() []string {
 	var paths []string
-	for _, d := range directories {
+	for _, d := range l.all {
 		paths = append(paths, d.path)
 	}
 	return paths

@@ -103,12 +103,16 @@ func (n *Node) listen(state api.Options, limits limits) error {
 		if i == 0 {
 			n.addr = bound
 		}
-		if !bound.Addr().IsLoopback() {
-			n.logger.Warn("this port is open beyond this machine with no authentication: whoever reaches it may read, write and delete",
-				"listener", listener.Name, "address", bound)
-		}
+		n.warnIfOpen(listener.Name, bound)
 	}
 	return nil
+}
+
+func (n *Node) warnIfOpen(listener string, bound netip.AddrPort) {
+	if !bound.Addr().IsLoopback() {
+		n.logger.Warn("this port is open beyond this machine with no authentication: whoever reaches it may read, write and delete",
+			"listener", listener, "address", bound)
+	}
 }
 
 // watch passes on the failure of a part, unless another's is waiting already.
