@@ -8,12 +8,6 @@ import (
 	"github.com/klauspost/compress/gzip"
 )
 
-// The flags of a gzip header that zlib refuses and Go ignores.
-const (
-	gzipFlagsAt       = 3
-	gzipReservedFlags = 0xE0
-)
-
 // gzipDecoder streams one gzip member. librdkafka reads no further, so a second one is refused.
 type gzipDecoder struct {
 	in     bytes.Reader
@@ -24,9 +18,6 @@ func (d *gzipDecoder) open(body []byte, _ *workspace) error {
 	d.in.Reset(body)
 	if err := d.stream.Reset(&d.in); err != nil {
 		return err
-	}
-	if body[gzipFlagsAt]&gzipReservedFlags != 0 {
-		return errors.New("the header has reserved flags set")
 	}
 	d.stream.Multistream(false)
 	return nil

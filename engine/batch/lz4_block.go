@@ -43,7 +43,7 @@ func decodeLZ4Block(block []byte, maxBytes int, last bool, w *workspace) ([]byte
 	return out, nil
 }
 
-// decodeSmallLZ4Block spares the usual batch the pass of measureLZ4Block, which costs about half as much as decoding.
+// decodeSmallLZ4Block spares the usual batch the pass of measureLZ4Block, which parses it a second time.
 // It decodes a copy whose last five bytes are 0xFF. As literals those are harmless, and are put right afterwards.
 // As anything else they are a length that never ends or an offset beyond lz4SmallBytes, and decoding fails.
 func decodeSmallLZ4Block(block []byte, w *workspace) (out []byte, ok bool) {

@@ -38,9 +38,6 @@ func (d *snappyDecoder) open(body []byte, _ *workspace) error {
 	if len(body) < len(xerialHeader) {
 		return io.ErrUnexpectedEOF
 	}
-	if version := int32(binary.BigEndian.Uint32(body[len(xerialMagic):])); version < 1 {
-		return fmt.Errorf("the framing has version %d", version)
-	}
 	d.in = body[len(xerialHeader):]
 	return nil
 }
