@@ -25,6 +25,7 @@ var (
 	overridesFlag  = flag.String("overrides", "", "broker settings, as key=value with spaces between them")
 	storedFlag     = flag.Float64("stored-gb", 0, "gigabytes to store beforehand, or for retention to keep")
 	partitionsFlag = flag.Int("partitions", 0, "partitions")
+	producersFlag  = flag.Int("producers", 0, "producers, each with a connection of its own")
 	rateFlag       = flag.Int("rate", 0, "messages a second, where the load is paced")
 	durationFlag   = flag.Duration("duration", 0, "time to measure for")
 )

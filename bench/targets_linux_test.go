@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -22,7 +23,7 @@ func storedBytes(gigabytes float64) float64 { return cmp.Or(*storedFlag, gigabyt
 func paced(rate, partitions int, duration time.Duration) loadgen.Workload {
 	w := Headline()
 	w.Rate, w.Partitions, w.Duration = cmp.Or(*rateFlag, rate), cmp.Or(*partitionsFlag, partitions), cmp.Or(*durationFlag, duration)
-	w.WarmUp = min(w.WarmUp, w.Duration/4)
+	w.Producers, w.WarmUp = cmp.Or(*producersFlag, w.Producers), min(w.WarmUp, w.Duration/4)
 	return w
 }
 
@@ -107,6 +108,8 @@ func BenchmarkBacklog(b *testing.B) {
 	backlog, live := r.fill(stored), r.prepare(w)
 	r.check(evict(dataDir, backlog.Topic())) // The first eviction may have gigabytes to sync.
 
+	// The drain stands for another process, so it gets a processor of its own in place of one of the live load's.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1))
 	ctx, stop := context.WithCancel(r.ctx)
 	var drainer errgroup.Group
 	finish := sync.OnceValue(func() error { stop(); return drainer.Wait() })

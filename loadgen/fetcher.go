@@ -18,7 +18,7 @@ import (
 const (
 	fetchVersion        = 11
 	fetchWait           = 100 * time.Millisecond
-	fetchBytes          = 16 << 20
+	fetchBytes          = 4 << 20 // Reading a larger response would hold up the other connections for milliseconds.
 	fetchPartitionBytes = 1 << 20
 
 	openingEpoch = 0
