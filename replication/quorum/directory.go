@@ -61,7 +61,7 @@ func openDirectory(path string, node int32, logger *slog.Logger, fail func(error
 	if err := disk.OS.SyncDir(path); err != nil {
 		return nil, err
 	}
-	s, err := openStore(storePath, false, fail)
+	s, err := openStore(storePath, fail)
 	return &directory{store: s, snapshots: snapshots}, err
 }
 
@@ -97,41 +97,56 @@ func checkContents(c *contents, snapshots *snapshots, node int32) error {
 	}
 }
 
-func openStore(path string, readOnly bool, fail func(error)) (*store, error) {
-	backend, err := openBolt(path, readOnly)
+func openStore(path string, fail func(error)) (*store, error) {
+	backend, err := openBolt(path, false)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open %s: %w", storeName, err)
 	}
 	s := &store{backend: backend, fail: fail}
-	if err = s.readMember(); err == nil {
-		err = s.readEnd()
-	}
-	if err != nil {
+	if err := s.load(); err != nil {
 		return nil, errors.Join(unreadable(err), s.Close())
 	}
 	return s, nil
 }
 
 func readStore(path string) (*contents, error) {
-	if err := checkMetaPages(path); errors.Is(err, metadata.ErrDamaged) {
-		return nil, unreadable(err)
-	} else if err != nil {
-		return nil, err
+	// Opening takes the lock, without which the pages might be changing, but follows no page that could be damaged.
+	b, openErr := openBolt(path, true)
+	if errors.Is(openErr, errInUse) {
+		return nil, openErr
+	} else if openErr == nil {
+		defer b.Close()
 	}
-	s, err := openStore(path, true, nil)
+	file, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	defer s.Close()
+	if err := checkPages(file); err != nil {
+		return nil, unreadable(err)
+	}
+	if openErr != nil {
+		return nil, fmt.Errorf("cannot open %s: %w", storeName, openErr)
+	}
+	c, err := readContents(&store{backend: b})
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	return c, nil
+}
+
+func readContents(s *store) (*contents, error) {
+	if err := s.load(); err != nil {
+		return nil, err
+	}
 	c := &contents{member: s.member, last: s.last.Load()}
 	first, err := s.FirstIndex()
 	if err != nil {
-		return nil, unreadable(err)
+		return nil, err
 	}
 	for index := first; first > 0 && index <= c.last; index++ {
 		entry, err := s.readEntry(index)
 		if err != nil {
-			return nil, unreadable(err)
+			return nil, err
 		}
 		c.entries = append(c.entries, entry)
 	}

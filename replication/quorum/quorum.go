@@ -46,8 +46,8 @@ type Options struct {
 
 // Quorum is this node's member of the Raft group. Its methods may be called concurrently.
 type Quorum struct {
+	*directory
 	raft    *raft.Raft
-	store   *store
 	machine *machine
 	logger  *slog.Logger
 
@@ -78,22 +78,22 @@ func Open(o Options) (*Quorum, error) {
 	if err != nil {
 		return nil, explain(o.Dir, err)
 	}
-	q.store, q.machine = dir.store, newMachine(fail)
-	if err := q.startRaft(dir); err != nil {
+	q.directory, q.machine = dir, newMachine(fail)
+	if err := q.startRaft(); err != nil {
 		return nil, errors.Join(explain(o.Dir, err), q.store.Close())
 	}
 	q.workers.Go(q.takeSnapshots)
 	return q, nil
 }
 
-func (q *Quorum) startRaft(dir *directory) (err error) {
+func (q *Quorum) startRaft() (err error) {
 	id := q.store.member.Identity
 	config := raftConfig(id, q.logger)
 	config.HeartbeatTimeout++ // Leaves room for electAtOnce to lower it.
 	config.ElectionTimeout++
 	_, transport := raft.NewInmemTransport(id.address()) // It reaches nobody, and a lone voter calls nobody.
-	logs := trimmedLog{q.store, dir.snapshots}
-	if q.raft, err = raft.NewRaft(config, q.machine, logs, q.store, dir.snapshots, transport); err != nil {
+	logs := trimmedLog{q.store, q.snapshots}
+	if q.raft, err = raft.NewRaft(config, q.machine, logs, q.store, q.snapshots, transport); err != nil {
 		return err
 	}
 	if len(q.raft.GetConfiguration().Configuration().Servers) == 1 {

@@ -48,6 +48,14 @@ type store struct {
 	heldVoteTerm uint64 // Waits for the vote's candidate.
 }
 
+// load reads what the store keeps in memory.
+func (s *store) load() error {
+	if err := s.readMember(); err != nil {
+		return err
+	}
+	return s.readEnd()
+}
+
 func (s *store) write(change func() error) error {
 	if err := s.broken.Load(); err != nil {
 		return *err

@@ -117,7 +117,12 @@ func (s *store) DeleteRange(from, to uint64) error {
 			return err
 		}
 	}
-	return s.write(func() error { return s.backend.DeleteRange(from, to) })
+	return s.write(func() error {
+		if err := s.backend.DeleteRange(from, to); !mayRepeat(err) {
+			return err
+		}
+		return nil // Entries that a full disk makes us keep do no harm.
+	})
 }
 
 // trimmedLog is the log as Raft sees it. Raft would drop all that the latest snapshot covers; this keeps what the
