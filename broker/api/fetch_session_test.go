@@ -115,6 +115,8 @@ func TestUnusedSessionsExpire(t *testing.T) {
 			t.Helper()
 			time.Sleep(after + sessionSweepInterval)
 			synctest.Wait()
+			cache.mu.Lock()
+			defer cache.mu.Unlock()
 			for i, s := range []*fetchSession{idle, abandoned, parked} {
 				if cached := cache.sessions[s.id] != nil; cached != want[i] || (s.bound > 0) != want[i] {
 					t.Errorf("session %d: cached %v, with %d watches", i, cached, s.bound)
