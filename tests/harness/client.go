@@ -50,8 +50,14 @@ func (b *Broker) CreateTopic(partitions int32, configs ...string) (name string, 
 // Produce sends one batch with acks=all, and returns the answer, error or not.
 func (b *Broker) Produce(topic string, partition int32, batch []byte) kmsg.ProduceResponseTopicPartition {
 	b.t.Helper()
+	return b.ProduceWithin(Patience/2, topic, partition, batch)
+}
+
+// ProduceWithin is like [Broker.Produce], and tells the broker how long it may wait.
+func (b *Broker) ProduceWithin(timeout time.Duration, topic string, partition int32, batch []byte) kmsg.ProduceResponseTopicPartition {
+	b.t.Helper()
 	req := kmsg.NewPtrProduceRequest()
-	req.Version, req.Acks, req.TimeoutMillis = 12, -1, int32(Patience.Milliseconds()/2)
+	req.Version, req.Acks, req.TimeoutMillis = 12, -1, int32(timeout.Milliseconds())
 	req.Topics = []kmsg.ProduceRequestTopic{{
 		Topic:      topic,
 		Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: batch}},
