@@ -179,20 +179,23 @@ func TestIOErrorAtEveryCall(t *testing.T) {
 func TestNoSpaceAtEveryCallPasses(t *testing.T) {
 	t.Parallel()
 	for first := range int64(8) {
-		r := started(t, withRetention)
-		var calls atomic.Int64
-		r.fs.SetHook(func(c fakedisk.Call) error {
-			if c.Mutates && c.Op != "Sync" && calls.Add(1)%8 == first && calls.Load() < 200 {
-				return syscall.ENOSPC
+		t.Run(fmt.Sprint(first), func(t *testing.T) {
+			t.Parallel()
+			r := started(t, withRetention)
+			var calls atomic.Int64
+			r.fs.SetHook(func(c fakedisk.Call) error {
+				if c.Mutates && c.Op != "Sync" && calls.Add(1)%8 == first && calls.Load() < 200 {
+					return syscall.ENOSPC
+				}
+				return nil
+			})
+			if !r.workload(10) {
+				t.Fatal(r.log(0).Err())
 			}
-			return nil
+			r.cutPower()
+			r.recoverAndVerify()
+			r.stop()
 		})
-		if !r.workload(10) {
-			t.Fatal(r.log(0).Err())
-		}
-		r.cutPower()
-		r.recoverAndVerify()
-		r.stop()
 	}
 }
 
@@ -300,8 +303,12 @@ func TestACrashWhileRewritingTheBlockOfACleanStop(t *testing.T) {
 
 func TestRecoveryWritesOutAJournalThatIsLargerThanMemory(t *testing.T) {
 	r := started(t, func(r *rig) { r.fs.SetCapacity(1 << 30) })
+	r.config.SegmentBytes = 1 << 30
 	for i := range int32(400) {
 		r.produce(i%7, 20_000)
+	}
+	for p := range int32(7) {
+		r.produce(p, 2*testRun) // Writing out must not trim these from the files.
 	}
 	r.cutPower()
 	r.start()

@@ -90,9 +90,6 @@ func TestDamageAnywhereIsHarmlessOrLoud(t *testing.T) {
 				noticed[kind]++
 			}
 		}
-		if kind == "journal" {
-			continue // Its last file cannot show that it was longer.
-		}
 		for _, cut := range []int64{0, size / 2} {
 			b := r.branch(r.fs)
 			b.replace(path, b.contents(path)[:cut])

@@ -49,6 +49,7 @@ func TestRetentionWorksOnADiskThatSomethingElseHasFilled(t *testing.T) {
 	r.checkpoint()
 	r.produce(0, 9000)
 	r.produce(1, 9000)
+	r.eventually("there is ballast", func() bool { return len(r.files("ballast")) == 1 })
 	r.confirmed()
 	f, err := r.fs.Open("/stranger", disk.Write|disk.Create)
 	space, _ := r.fs.Space("/")

@@ -16,6 +16,8 @@ import (
 // segmentOverhead is reserved with each segment, for its directory, its last block and its place in the manifest.
 const segmentOverhead = 4 * disk.BlockSize
 
+const maxBallast = 16 << 20
+
 var errStarved = fmt.Errorf("the volume's last free space is kept for metadata and deletions: %w", syscall.ENOSPC)
 
 // space admits only the bytes that the volume is sure to take, so that a full disk never blocks a checkpoint.
@@ -87,10 +89,10 @@ func (s *store) measureSpace() {
 	sp.limit.Store(settled + volume.Free - sp.floor - growth)
 	sp.starved.Store(volume.Free < sp.floor/2)
 
-	switch ballast := sp.floor / 4; {
+	switch ballast := min(sp.floor/4, maxBallast); {
 	case sp.starved.Load():
 		s.dropBallast()
-	case volume.Free > sp.floor+growth+ballast:
+	case volume.Free > sp.floor+growth+ballast && !s.recovering:
 		s.layBallast(ballast)
 	}
 	if full := !sp.hasRoom(); full != sp.wasFull {

@@ -3,8 +3,6 @@ package journal
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"path/filepath"
 	"slices"
 
 	"penstock/engine/disk"
@@ -16,74 +14,52 @@ var ErrDamaged = errors.New("acknowledged records in the journal cannot be read"
 // Recover replays the rounds from a position on, makes them durable, and returns the journal, ready for more.
 // With acceptLoss, damage ends the replay as a torn round would; without, nothing is changed.
 func Recover(o Options, from Position, to Replayer, acceptLoss bool) (*Journal, error) {
-	numbers, allocated, err := o.list()
+	names, err := o.list()
 	if err != nil {
 		return nil, err
 	}
-	first, found := slices.BinarySearch(numbers, from.File)
+	first, found := search(names, from.File)
 	if !found {
 		if !acceptLoss {
-			return nil, fmt.Errorf("%w: %s is missing", ErrDamaged, o.path(from.File))
+			return nil, fmt.Errorf("%w: file %d of journal %016x is not in %s", ErrDamaged, from.File, o.Secret, o.Dir)
 		}
-		if err := o.replace(from.File); err != nil {
+		names = slices.Insert(names, first, name{number: from.File})
+		if err := o.create(names[first]); err != nil {
 			return nil, err
 		}
-		numbers = slices.Insert(numbers, first, from.File)
 	}
-	r := recovery{Options: o, end: from, later: numbers[first+1:]}
+	r := recovery{Options: o, acceptLoss: acceptLoss, end: from, files: names[first:]}
 	defer r.close()
 	if err := r.replay(to); err != nil {
 		return nil, err
 	}
-	if err := r.checkEnd(); err != nil && (!acceptLoss || !errors.Is(err, ErrDamaged)) {
+	if err := r.checkEnd(); err != nil {
 		return nil, err
 	}
 	r.keepTornRound()
 
-	// The files after the end may hold rounds that never counted. They are voided before their numbers come again.
-	j := &Journal{Options: o, next: r.end, end: r.end, released: from, allocated: allocated, synced: r.end.Round - 1,
-		used: slices.Clone(numbers[:len(numbers)-len(r.later)]), highest: numbers[len(numbers)-1]}
+	later := r.files[1:]
+	j := &Journal{Options: o, next: r.end, end: r.end, released: from, synced: r.end.Round - 1,
+		used: slices.Clone(names[:len(names)-len(later)]), highest: names[len(names)-1].number}
+	for _, n := range names {
+		j.allocated.Add(n.size)
+	}
 	if err := o.FS.SyncDir(o.Dir); err != nil {
 		return nil, err
 	}
-	return j, j.recycle(r.later)
-}
-
-// replace stands an empty file in for a lost one.
-func (o Options) replace(number uint64) error {
-	if err := disk.MkdirAll(o.FS, o.Dir); err != nil {
-		return err
-	}
-	f, err := o.create(number)
-	if err != nil {
-		return err
-	}
-	return f.Close()
-}
-
-func (o Options) list() (numbers []uint64, bytes int64, err error) {
-	entries, err := o.FS.List(o.Dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, 0, err
-	}
-	for _, e := range entries {
-		var secret, number uint64
-		if _, err := fmt.Sscanf(e.Name, nameFormat, &secret, &number); err == nil && e.Name == filepath.Base(o.path(number)) {
-			numbers, bytes = append(numbers, number), bytes+e.Size
-		}
-	}
-	slices.Sort(numbers)
-	return numbers, bytes, nil
+	// The files after the end may hold rounds that never counted, whose sequence numbers are about to come again.
+	return j, j.recycle(later)
 }
 
 // recovery reads rounds through a window on one file at a time.
 type recovery struct {
 	Options
-	end   Position
-	later []uint64 // The files after end.File.
+	acceptLoss bool
+	end        Position
+	files      []name // The one that has end, and those after it.
 
 	file     disk.File
-	number   uint64
+	name     name
 	size     int64
 	window   []byte
 	windowAt int64
@@ -96,7 +72,7 @@ func (r *recovery) replay(to Replayer) error {
 			return err
 		}
 		if err := round.replay(to); err != nil {
-			return fmt.Errorf("%s, byte %d: %w", r.path(r.end.File), r.end.At, err)
+			return fmt.Errorf("%s, byte %d: %w", r.path(r.files[0]), r.end.At, err)
 		}
 		r.end.At += int64(len(round))
 		r.end.Bytes += int64(len(round))
@@ -107,10 +83,10 @@ func (r *recovery) replay(to Replayer) error {
 // nextRound looks for the round that follows end: right there, or else at the start of a later file.
 func (r *recovery) nextRound() (stored, error) {
 	wanted := func(s stored) bool { return s.sequence() == r.end.Round }
-	round, err := r.roundAt(r.end.File, r.end.At, wanted)
-	for i := 0; round == nil && err == nil && i < len(r.later); i++ {
-		if round, err = r.roundAt(r.later[i], 0, wanted); round != nil {
-			r.end.File, r.end.At, r.later = r.later[i], 0, r.later[i+1:]
+	round, err := r.roundAt(r.files[0], r.end.At, wanted)
+	for i := 1; round == nil && err == nil && i < len(r.files); i++ {
+		if round, err = r.roundAt(r.files[i], 0, wanted); round != nil {
+			r.end.File, r.end.At, r.files = r.files[i].number, 0, r.files[i:]
 		}
 	}
 	return round, err
@@ -121,14 +97,14 @@ func (r *recovery) nextRound() (stored, error) {
 func (r *recovery) checkEnd() error {
 	witness := func(s stored) bool { return s.synced() >= r.end.Round }
 	at := r.end.At
-	for i, number := range append([]uint64{r.end.File}, r.later...) {
+	for i, n := range r.files {
 		for more := true; more; more = i < 2 && at < r.size {
-			round, err := r.roundAt(number, at, witness)
+			round, err := r.roundAt(n, at, witness)
 			if err != nil {
 				return err
 			}
-			if round != nil {
-				return fmt.Errorf("%w: the round after byte %d of %s is damaged or missing", ErrDamaged, r.end.At, r.path(r.end.File))
+			if round != nil && !r.acceptLoss {
+				return fmt.Errorf("%w: the round after byte %d of %s is damaged or missing", ErrDamaged, r.end.At, r.path(r.files[0]))
 			}
 			at += disk.BlockSize
 		}
@@ -139,32 +115,32 @@ func (r *recovery) checkEnd() error {
 
 // keepTornRound copies aside what a crash left of the last round. It was never acknowledged, so failing to is harmless.
 func (r *recovery) keepTornRound() {
-	head, _ := r.read(r.end.File, r.end.At, disk.BlockSize)
+	head, _ := r.read(r.files[0], r.end.At, disk.BlockSize)
 	if head == nil || !head.hasMagic() || head.sequence() != r.end.Round {
 		return
 	}
 	length := min(int64(padded(head.length())), r.size-r.end.At)
-	if torn, _ := r.read(r.end.File, r.end.At, length); torn != nil {
-		_ = disk.Replace(r.FS, filepath.Join(r.Dir, fmt.Sprintf("%016x.torn", r.Secret)), torn)
+	if torn, _ := r.read(r.files[0], r.end.At, length); torn != nil {
+		_ = disk.Replace(r.FS, r.pathFor("torn"), torn)
 	}
 }
 
 // roundAt returns the intact round at a place, with its padding, if there is one and its header is wanted.
-func (r *recovery) roundAt(number uint64, at int64, wanted func(stored) bool) (stored, error) {
-	head, err := r.read(number, at, disk.BlockSize)
+func (r *recovery) roundAt(n name, at int64, wanted func(stored) bool) (stored, error) {
+	head, err := r.read(n, at, disk.BlockSize)
 	if head == nil || !head.hasMagic() || head.length() < headerSize || !wanted(head) {
 		return nil, err
 	}
-	round, err := r.read(number, at, int64(padded(head.length())))
-	if round == nil || !round.intact(r.seed(number)) {
+	round, err := r.read(n, at, int64(padded(head.length())))
+	if round == nil || !round.intact(r.seed(n.number)) {
 		return nil, err
 	}
 	return round, nil
 }
 
 // read returns whole blocks, valid until the next call, or nil if the file ends before them.
-func (r *recovery) read(number uint64, at, length int64) (stored, error) {
-	if err := r.use(number); err != nil || at+length > r.size {
+func (r *recovery) read(n name, at, length int64) (stored, error) {
+	if err := r.use(n); err != nil || at+length > r.size {
 		return nil, err
 	}
 	if at < r.windowAt || at+length > r.windowAt+int64(len(r.window)) {
@@ -185,17 +161,22 @@ func (r *recovery) read(number uint64, at, length int64) (stored, error) {
 
 // use opens a file, and first makes the device hold all that can be read from it: a killed process leaves
 // unsynced rounds behind, and a failed sync leaves cached pages that the device never got.
-func (r *recovery) use(number uint64) error {
-	if r.file != nil && r.number == number {
+func (r *recovery) use(n name) error {
+	if r.file != nil && r.name == n {
 		return nil
 	}
 	r.close()
-	f, err := r.open(number)
+	f, err := r.open(n)
 	if err != nil {
 		return err
 	}
 	size, err := f.Size()
-	r.file, r.number, r.size, r.window = f, number, size&^(disk.BlockSize-1), r.window[:0]
+	if err == nil && size < n.size {
+		if err = fmt.Errorf("%w: %s has been cut to %d bytes", ErrDamaged, r.path(n), size); r.acceptLoss {
+			err = f.Allocate(n.size)
+		}
+	}
+	r.file, r.name, r.size, r.window = f, n, size&^(disk.BlockSize-1), r.window[:0]
 	return errors.Join(err, disk.Sync(f), f.Uncache())
 }
 
