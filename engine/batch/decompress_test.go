@@ -19,7 +19,7 @@ func TestEveryFramingAtEverySize(t *testing.T) {
 	noise := make([]byte, 200<<10)
 	must(rand.NewChaCha8([32]byte{}).Read(noise))
 	for _, records := range []*Builder{
-		builderOf(Record{}), events(150), events(700), events(20_000), builderOf(Record{Value: noise}),
+		builderOf(Record{}), events(150), events(700), bulky(), builderOf(Record{Value: noise}),
 	} {
 		for _, f := range framings {
 			rules := kafkaRules()

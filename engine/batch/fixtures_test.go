@@ -48,6 +48,15 @@ func atTimes(timestamps ...int64) *Builder {
 	return b
 }
 
+// bulky returns records of 2.4 MB in all, which every codec must stream. They repeat, to be quick to compress.
+func bulky() *Builder {
+	b, value := new(Builder), events(10).records
+	for i := range 2200 {
+		b.Add(Record{Timestamp: now + int64(i/50), Value: value})
+	}
+	return b
+}
+
 // events returns n records of 100 bytes that compress about as well as real ones.
 func events(n int) *Builder {
 	b, random := new(Builder), rand.New(rand.NewPCG(1, 2))
@@ -83,7 +92,15 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func wantRefusal(t *testing.T, b Batch, rules *Rules, kind Kind, mention string) *Error {
+func blamed(e *Error) (indexes []int32) {
+	for _, r := range e.Records {
+		indexes = append(indexes, r.Index)
+	}
+	return indexes
+}
+
+// wantRefusal returns the indexes of the records that were blamed.
+func wantRefusal(t *testing.T, b Batch, rules *Rules, kind Kind, mention string) (indexes []int32) {
 	t.Helper()
 	before := slices.Clone(b)
 	_, err := Validate(b, rules, 0)
@@ -94,7 +111,7 @@ func wantRefusal(t *testing.T, b Batch, rules *Rules, kind Kind, mention string)
 	if !bytes.Equal(b, before) {
 		t.Fatal("the refused batch was changed")
 	}
-	return refusal
+	return blamed(refusal)
 }
 
 func wantAccepted(t *testing.T, b Batch, rules *Rules) Batch {

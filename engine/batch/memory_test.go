@@ -32,7 +32,7 @@ func TestValidateAllocatesNothing(t *testing.T) {
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		t.Skip("under the race detector, sync.Pool drops items at random")
 	}
-	for _, records := range []*Builder{events(1), events(150), events(20_000)} {
+	for _, records := range []*Builder{events(1), events(150), bulky()} {
 		for _, f := range framings {
 			if f.codec == Gzip || strings.Contains(f.name, "skippable") {
 				continue // Their libraries allocate.
@@ -60,7 +60,7 @@ func bomb(codec Codec, size int) Batch {
 }
 
 func TestBombsCostLittleMemory(t *testing.T) {
-	const size, ceiling = 32 << 20, 8 << 20
+	const size, ceiling = 16 << 20, 6 << 20
 	for _, codec := range codecs[1:] {
 		t.Run(codec.String(), func(t *testing.T) {
 			b, rules := bomb(codec, size), kafkaRules()
@@ -76,7 +76,7 @@ func TestBombsCostLittleMemory(t *testing.T) {
 			rules.MaxDecompressedBytes = 3 << 20
 			wantAllocatesUnder(t, ceiling, func() { wantRefusal(t, b, rules, Invalid, "max.decompressed.message.bytes") })
 			rules.MaxDecompressedBytes, rules.Recompress, rules.Codec = 2*size, true, None
-			wantAllocatesUnder(t, 3*ceiling, func() { wantRefusal(t, b, rules, TooLarge, "compression.type") })
+			wantAllocatesUnder(t, 4*ceiling, func() { wantRefusal(t, b, rules, TooLarge, "compression.type") })
 			wantAccepted(t, events(1).Build(Options{Codec: codec}), kafkaRules())
 		})
 	}

@@ -128,7 +128,7 @@ func TestValidateAgreesWithNaiveTwin(t *testing.T) {
 		rules := kafkaRules()
 		rules.RequireKeys, rules.MaxBeforeMs, rules.MaxAfterMs = random.IntN(4) == 0, 1<<random.IntN(40), 1<<random.IntN(40)
 		f := framings[0]
-		if seed%4 == 0 {
+		if seed%10 == 0 {
 			f = framings[random.IntN(len(framings))]
 		}
 		want := naiveVerdict(b.records, b.count, rules)

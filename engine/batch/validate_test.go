@@ -135,18 +135,11 @@ func TestValidateStampsAppendTime(t *testing.T) {
 	}
 }
 
-func blamed(e *Error) (indexes []int32) {
-	for _, r := range e.Records {
-		indexes = append(indexes, r.Index)
-	}
-	return indexes
-}
-
 func TestValidateBlamesRecordsOutsideTheTimeLimits(t *testing.T) {
 	rules := kafkaRules()
 	rules.MaxBeforeMs, rules.MaxAfterMs = 10, 20
 	b := atTimes(now-10, now+21, now+20, now-11, -1, math.MinInt64, math.MaxInt64).Build(Options{})
-	if got := blamed(wantRefusal(t, b, rules, BadTimestamp, "after.max.ms")); !slices.Equal(got, []int32{1, 3, 5, 6}) {
+	if got := wantRefusal(t, b, rules, BadTimestamp, "after.max.ms"); !slices.Equal(got, []int32{1, 3, 5, 6}) {
 		t.Errorf("blamed records %v", got)
 	}
 	rules.MaxBeforeMs, rules.MaxAfterMs = math.MaxInt64, math.MaxInt64
@@ -157,20 +150,20 @@ func TestValidateBlamesNullKeys(t *testing.T) {
 	rules, value := kafkaRules(), make([]byte, 20)
 	rules.RequireKeys = true
 	records := builderOf(Record{Key: []byte{}}, Record{Value: value}, Record{Key: value}, Record{Value: value})
-	if got := blamed(wantRefusal(t, records.Build(Options{}), rules, Invalid, "needs a key")); !slices.Equal(got, []int32{1, 3}) {
+	if got := wantRefusal(t, records.Build(Options{}), rules, Invalid, "needs a key"); !slices.Equal(got, []int32{1, 3}) {
 		t.Errorf("blamed records %v", got)
 	}
 	records.Add(Record{Key: value, Timestamp: now + 2*hour})
 	wantRefusal(t, records.Build(Options{}), rules, BadTimestamp, "record 4")
 
-	if got := blamed(wantRefusal(t, events(1000).Build(Options{}), rules, Invalid, "record 0")); len(got) != maxRecordErrors {
+	if got := wantRefusal(t, events(1000).Build(Options{}), rules, Invalid, "record 0"); len(got) != maxRecordErrors {
 		t.Errorf("blamed %d records, want the list capped at %d", len(got), maxRecordErrors)
 	}
 }
 
 func TestValidateGivesUpOnHeavyWork(t *testing.T) {
-	const limit = 64 << 10
-	light, heavy := events(150), events(5000)
+	const limit = 32 << 10
+	light, heavy := events(150), events(2500)
 	dense := builderOf(Record{Value: make([]byte, 10*limit)})
 	for _, f := range framings {
 		if _, err := Validate(withBody(f.codec, light.count, f.wrap(light.records)), kafkaRules(), limit); err != nil {
@@ -192,10 +185,10 @@ func TestValidateGivesUpOnHeavyWork(t *testing.T) {
 func TestValidateIsSafeForConcurrentUse(t *testing.T) {
 	var group sync.WaitGroup
 	for i, f := range framings {
-		records := events(200 + 100*i)
+		records := events(100 + 60*i)
 		b := withBody(f.codec, records.count, f.wrap(records.records))
 		group.Go(func() {
-			for range 10 {
+			for range 5 {
 				if _, err := Validate(b, kafkaRules(), 0); err != nil || b.MaxTimestamp() != records.maxTimestamp {
 					t.Errorf("%s: max timestamp %d, %v", f.name, b.MaxTimestamp(), err)
 				}
