@@ -266,6 +266,10 @@ func (f *fixture) dialWith(dialer net.Dialer) *client {
 	f.t.Helper()
 	conn, err := dialer.Dial("tcp", f.address.String())
 	must(f.t, err)
+	return f.adopt(conn)
+}
+
+func (f *fixture) adopt(conn net.Conn) *client {
 	must(f.t, conn.SetDeadline(time.Now().Add(giveUp)))
 	c := &client{conn.(*net.TCPConn), f.t}
 	f.clients = append(f.clients, c)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
+	"net"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -161,8 +163,12 @@ func (m *mixedServer) converse(c *client, seed uint64, requests int, walkAway bo
 		}
 	})
 	for i, want := range replies {
-		if got, err := c.receive(); err != nil || !bytes.Equal(got, want) {
-			return fmt.Errorf("seed %d: reply %d has %d bytes (%w) and differs from the %d wanted", seed, i, len(got), err, len(want))
+		got, err := c.receive()
+		if err != nil {
+			return fmt.Errorf("seed %d: reply %d: %w", seed, i, err)
+		}
+		if !bytes.Equal(got, want) {
+			return fmt.Errorf("seed %d: reply %d has %d bytes and differs from the %d wanted", seed, i, len(got), len(want))
 		}
 	}
 	return nil
@@ -257,7 +263,8 @@ func TestAStaleEventMissesTheDescriptorsNextOwner(t *testing.T) {
 	doomed, staller, dropper := f.dial().send("doomed").expect("doomed"), f.dial().ping(), f.dial().ping()
 	newcomer, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0) // Made now, so as not to take the freed descriptor.
 	must(t, err)
-	defer unix.Close(newcomer)
+	file := os.NewFile(uintptr(newcomer), "newcomer")
+	defer file.Close()
 
 	staller.send("stall")
 	<-stalled
@@ -272,15 +279,9 @@ func TestAStaleEventMissesTheDescriptorsNextOwner(t *testing.T) {
 	})
 	proceed <- struct{}{}
 
-	_, err = unix.Write(newcomer, framed([]byte("wait")))
+	conn, err := net.FileConn(file)
 	must(t, err)
-	var n int
-	for err = unix.EINTR; err == unix.EINTR; { //nolint:errorlint // It comes straight from the system call.
-		n, err = unix.Read(newcomer, make([]byte, 100))
-	}
-	if n != 8 {
-		t.Fatalf("the newcomer read %d bytes and %v, want its reply", n, err)
-	}
+	f.adopt(conn).send("wait").expect("wait")
 }
 
 func TestRepliesBeforeAClosingOneAreSent(t *testing.T) {

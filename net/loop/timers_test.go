@@ -76,9 +76,10 @@ func TestOurOwnDelayDoesNotCountAgainstAPeer(t *testing.T) {
 		})
 	ping := framed([]byte("ping"))
 	held := f.dial().sendRaw(append(framed([]byte("hold")), ping[:6]...))
+	eventually(t, "the request to park", func() bool { return f.replies.Load() > 0 })
+	held.sendRaw(ping[6:])
 	parked, deferred := f.dial().send("next"), f.dial().send("later")
-	time.Sleep(3 * brief)
-	held.sendRaw(ping[6:]).expect("hold", "ping")
+	held.expect("hold", "ping")
 	parked.expect("next")
 	deferred.expect("later")
 }
