@@ -2,7 +2,6 @@ package faults
 
 import (
 	"errors"
-	"math/rand/v2"
 	"os"
 	"testing"
 	"time"
@@ -106,20 +105,30 @@ func TestDiskFilledByAnotherProgram(t *testing.T) {
 	foreign := c.volume.fill()
 	c.offerUntilRefused()
 	c.audit()
-	c.deleteExpendable()
+	c.broker.Kill()
+	c.broker.Restart()
+	c.audit()
 	c.resumes(func() { check(t, os.Remove(foreign)) })
 }
 
+// A deletion has to write before it frees anything, and here the broker was left no room to.
+func TestDeletionMakesRoomOnADiskFilledByAnotherProgram(t *testing.T) {
+	c := newCrowded(t)
+	c.offerUntilRefused()
+	c.volume.fill()
+	c.resumes(c.deleteExpendable)
+}
+
 // The journal may take an eighth of the volume. Writing more than that through it needs checkpoints, each of which must
-// find descriptors and space for a thousand files.
+// find descriptors and space for hundreds of files.
 func TestJournalIsFreedWhileEverythingIsShort(t *testing.T) {
 	v := newVolume(t, "ext4", smallVolume)
 	l := spawnShort(t, v.logDirs(), "penstock.tail.bytes=4194304", "socket.send.buffer.bytes=65536")
-	l.addTopic(4 * descriptorLimit)
-	l.writeToAll()
+	l.addTopic(2 * descriptorLimit)
+	l.writeToAll(small)
 	l.flush()
 	stallReaders(l, 8)
-	l.write(smallVolume/4, func(random *rand.Rand) int { return random.IntN(16_000) })
+	l.write(smallVolume/6, overABlock)
 	v.cutPower(l.broker)
 	l.audit()
 }

@@ -74,6 +74,9 @@ type mix func(*rand.Rand) int
 
 func small(random *rand.Rand) int { return 1 + random.IntN(1000) }
 
+// overABlock is enough to give a partition a file.
+func overABlock(random *rand.Rand) int { return 4096 + random.IntN(4096) }
+
 // smallAndHuge sends the bytes of a partition now through the journal and now past it.
 func smallAndHuge(random *rand.Rand) int {
 	if random.IntN(1000) == 0 {
@@ -92,11 +95,11 @@ func (l *ledger) write(total int, sizes mix) {
 	}
 }
 
-// writeToAll sends a small record to every partition.
-func (l *ledger) writeToAll() {
+// writeToAll sends a record to every partition.
+func (l *ledger) writeToAll(sizes mix) {
 	ctx := patient(l.t)
 	for _, s := range l.streams {
-		l.send(ctx, s, small(l.random))
+		l.send(ctx, s, sizes(l.random))
 	}
 }
 

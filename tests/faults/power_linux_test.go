@@ -13,7 +13,7 @@ func TestPowerCutLosesNothing(t *testing.T) {
 	survive(t, b, func() { v.cutPower(b) })
 }
 
-// After a kill the newest bytes may be only in the page cache, from where recovery reads them as if they were safe.
+// What a broker serves after a kill must outlast a power cut. Writes are buffered here, so that there is a cache to lose.
 func TestPowerCutAfterAKillLosesNothingThatWasServed(t *testing.T) {
 	v := newVolume(t, "ext4", 4<<30)
 	b := harness.Spawn(t, v.logDirs(), "penstock.direct.io=false")

@@ -1,7 +1,9 @@
 package faults
 
 import (
+	"fmt"
 	"net"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -17,8 +19,14 @@ const descriptorLimit = 256
 func spawnShort(t *testing.T, settings ...string) *ledger {
 	b := harness.SpawnUnder(t, harness.OpenFileLimit(descriptorLimit), append(settings, "penstock.loops=2")...)
 	t.Cleanup(func() {
-		if strings.Contains(b.Log(), "too many open files") {
-			t.Error("the broker ran out of descriptors")
+		if t.Failed() {
+			return
+		}
+		// A cache that had no bound would by now hold all that it could get.
+		held, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", b.Pid()))
+		check(t, err)
+		if len(held) > descriptorLimit*3/4 || strings.Contains(b.Log(), "too many open files") {
+			t.Errorf("the broker ran short of descriptors, and holds %d of %d", len(held), descriptorLimit)
 		}
 	})
 	return newLedger(t, b)
@@ -45,15 +53,12 @@ func stallReaders(l *ledger, count int) {
 
 func TestMorePartitionsThanDescriptorsBesideStalledReaders(t *testing.T) {
 	l := spawnShort(t, "penstock.tail.bytes=4194304", "socket.send.buffer.bytes=65536")
-	l.addTopic(4 * descriptorLimit)
-	l.writeToAll()
+	l.addTopic(2 * descriptorLimit)
+	l.writeToAll(overABlock)
 	l.flush()
 	l.broker.Restart() // Empties the tail, so that the readers need files.
 	stallReaders(l, 16)
-	for range 3 {
-		l.writeToAll()
-		l.flush()
-	}
+	l.writeToAll(overABlock)
 	l.audit()
 	l.broker.Kill()
 	l.broker.Restart()
@@ -64,7 +69,7 @@ func TestMoreSegmentsThanDescriptors(t *testing.T) {
 	l := spawnShort(t)
 	l.addTopic(32, "segment.ms=1")
 	harness.Eventually(t, "there are many segments", func() bool {
-		l.writeToAll()
+		l.writeToAll(overABlock)
 		l.flush()
 		return countSegments(t, l.broker) > 2*descriptorLimit
 	})
@@ -81,8 +86,8 @@ func countSegments(t *testing.T, b *harness.Broker) int {
 
 func TestMoreConnectionsThanDescriptors(t *testing.T) {
 	l := spawnShort(t, "socket.listen.backlog.size=1024")
-	l.addTopic(descriptorLimit, "segment.ms=1")
-	l.writeToAll() // The producer connects before the crowd does.
+	l.addTopic(32, "segment.ms=1")
+	l.writeToAll(overABlock) // The producer connects before the crowd does.
 	l.flush()
 
 	var crowd []*harness.Conn
@@ -90,7 +95,7 @@ func TestMoreConnectionsThanDescriptors(t *testing.T) {
 		crowd = append(crowd, l.broker.Dial())
 	}
 	for range 3 {
-		l.writeToAll()
+		l.writeToAll(overABlock)
 		l.flush()
 	}
 	for _, c := range crowd {
