@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"path/filepath"
 
 	"penstock/broker/config"
 	"penstock/engine"
@@ -16,11 +17,15 @@ import (
 // This file turns the configuration into what the layers below take, since they know nothing of Kafka's keys.
 
 func (n *Node) engineOptions(limits limits) engine.Options {
+	var journalFolders []string // A journal has its folder to itself, and the directory also holds a lock and an identity.
+	for _, dir := range n.config.JournalDirs {
+		journalFolders = append(journalFolders, filepath.Join(dir, "journal"))
+	}
 	s := n.config.Storage
 	return engine.Options{
 		FS:                disk.OS,
 		Dirs:              n.config.LogDirs,
-		JournalDirs:       n.config.JournalDirs,
+		JournalDirs:       journalFolders,
 		NoSync:            !s.Sync,
 		Buffered:          !s.DirectIO,
 		AcceptLoss:        s.AcceptLoss,

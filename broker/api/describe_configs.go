@@ -42,11 +42,9 @@ func (s *Server) describeConfigs(_ *call, req *kmsg.DescribeConfigsRequest) kmsg
 		if described < maxDescribedConfigs {
 			entries, err = s.configsOf(image, resource, asked.ConfigNames)
 		} else {
-			err = fmt.Errorf("the response is full; describe fewer resources at a time: %w", kerr.InvalidRequest)
+			err = refusal{kerr.InvalidRequest, "the response is full; describe fewer resources at a time"}
 		}
-		if result.ErrorCode = errorCode(err); err != nil {
-			result.ErrorMessage = new(err.Error())
-		}
+		result.ErrorCode, result.ErrorMessage = adminError(err)
 		for _, entry := range entries {
 			result.Configs = append(result.Configs, describedConfig(entry, req))
 		}
@@ -62,10 +60,10 @@ func (s *Server) configsOf(image *metadata.Image, resource configResource, names
 		if topic := image.Topic(resource.name); topic != nil {
 			return s.config.DescribeTopic(topic.Configs, names...), nil
 		}
-		if metadata.CheckName(resource.name) != nil {
-			return nil, kerr.InvalidTopicException
+		if err := metadata.CheckName(resource.name); err != nil {
+			return nil, err
 		}
-		return nil, kerr.UnknownTopicOrPartition
+		return nil, refusal{kerr.UnknownTopicOrPartition, "there is no such topic"}
 	case kmsg.ConfigResourceTypeBroker:
 		switch resource.name {
 		case "":
@@ -73,9 +71,9 @@ func (s *Server) configsOf(image *metadata.Image, resource configResource, names
 		case strconv.Itoa(int(s.config.NodeID)):
 			return s.config.DescribeBroker(names...), nil
 		}
-		return nil, fmt.Errorf("this is node %d; ask each node for its own configs: %w", s.config.NodeID, kerr.InvalidRequest)
+		return nil, refusal{kerr.InvalidRequest, fmt.Sprintf("this is node %d; ask each node for its own configs", s.config.NodeID)}
 	default:
-		return nil, fmt.Errorf("only topics and brokers have configs here: %w", kerr.InvalidRequest)
+		return nil, refusal{kerr.InvalidRequest, "only topics and brokers have configs here"}
 	}
 }
 

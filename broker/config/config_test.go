@@ -120,6 +120,7 @@ func TestAcceptedInSilence(t *testing.T) {
 	for _, text := range []string{
 		controller + "controller.quorum.bootstrap.servers=localhost:9093",
 		controller + "controller.quorum.bootstrap.servers=one.example.org:9093\nadvertised.listeners=CONTROLLER://one.example.org:9093",
+		"controller.listener.names=C\nadvertised.listeners=C://localhost:9093",
 		"zookeeper.connect=zk:2181\ncontroller.quorum.voters=1@localhost:9093",
 		"zookeeper.session.timeout.ms=18000\ninter.broker.protocol.version=3.6",
 		"authorizer.class.name=\nssl.client.auth=NONE\nssl.key.password=\nsecurity.inter.broker.protocol=plaintext",
@@ -136,16 +137,17 @@ func TestAcceptedInSilence(t *testing.T) {
 func TestWarnings(t *testing.T) {
 	for text, want := range map[string]string{
 		"\nnum.partition=3":                         "server.properties:2: num.partition is not a known key and is ignored; the nearest is num.partitions",
+		"# All gone.":                               "server.properties sets no key",
 		"LOG_DIRS=/a":                               "the nearest is log.dirs",
 		"retention.ms=5":                            "set log.retention.ms",
 		"node.id=1\nnode.id=2":                      "server.properties:2: node.id is also set at server.properties:1",
 		"log.dirs=/tmp/logs":                        "log.dirs puts data in /tmp/logs",
 		"default.replication.factor=3":              "more than one node can hold",
 		"advertised.listeners=PLAINTEXT://far:9092": "only loopback is bound",
-		"ssl.keystore.location=/k":                  "no listener uses TLS",
+		"ssl.keystore.location=/k":                  "for TLS listeners",
 		"super.users=User:a":                        "no authorizer",
 		"listener.name.a.max.connections=5":         "all listeners alike",
-		"listener.name.a.plain.sasl.jaas.config=x":  "no listener uses SASL",
+		"listener.name.a.plain.sasl.jaas.config=x":  "for SASL listeners",
 	} {
 		if _, warnings := load(t, text); !strings.Contains(warnings, want) {
 			t.Errorf("%q: got %q; want %q in it", text, warnings, want)
@@ -174,6 +176,8 @@ func TestRefusals(t *testing.T) {
 		"penstock.journal.dirs=/a,/b":              "one directory for each of the 1",
 		"config.providers=env\nlog.dir=${env:D}":   "config providers are not supported",
 		"node.id=1\nbroker.id=2":                   "broker.id=2: node.id is 1",
+
+		mapped + "listeners=A://:1,B://:2\ncontroller.quorum.voters=1@h:2": "add B to controller.listener.names",
 
 		"listeners=localhost:9092":                         "NAME://host:port",
 		"listeners=PLAINTEXT://:70000":                     "no such port",

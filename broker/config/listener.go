@@ -40,7 +40,7 @@ func (l *loader) listeners() (clients, controllers []Listener) {
 		return nil, nil // The checks below would only restate that.
 	}
 	l.checkPorts(all)
-	l.advertise(all, advertised)
+	l.advertise(all, advertised, controllerNames)
 	for _, listener := range all {
 		if slices.Contains(controllerNames, listener.Name) {
 			controllers = append(controllers, listener)
@@ -51,7 +51,18 @@ func (l *loader) listeners() (clients, controllers []Listener) {
 	if len(clients) == 0 {
 		l.reject(l.at("listeners"), "none is for clients; add one such as PLAINTEXT://127.0.0.1:9092")
 	}
+	l.checkVoterPort(clients)
 	return clients, controllers
+}
+
+// checkVoterPort catches a controller's listener that is not named as one, and would be opened to clients.
+func (l *loader) checkVoterPort(clients []Listener) {
+	voters := l.list("controller.quorum.voters")
+	for _, client := range clients {
+		if len(voters) == 1 && strings.HasSuffix(voters[0], ":"+strconv.Itoa(int(client.Port))) {
+			l.reject(l.at("controller.quorum.voters"), "that port would serve clients; add %s to controller.listener.names, or give the voter another", client.Name)
+		}
+	}
 }
 
 func (l *loader) parseListeners(key string) []Listener {
@@ -139,12 +150,13 @@ func (l *loader) checkPorts(listeners []Listener) {
 	}
 }
 
-func (l *loader) advertise(bound, advertised []Listener) {
+func (l *loader) advertise(bound, advertised []Listener, controllerNames []string) {
 	at := l.at("advertised.listeners")
 	_, chosen := l.settings["listeners"]
 	for _, a := range advertised {
 		listener := find(bound, a.Name)
 		switch {
+		case listener == nil && slices.Contains(controllerNames, a.Name): // A single node has no use for it.
 		case listener == nil:
 			l.reject(at, "%s is not in listeners; add it there, or remove it here", a.Name)
 		case a.Host != "" && isWildcard(a.Host):

@@ -36,6 +36,9 @@ func (l *loader) readFile(path string) {
 			l.add(setting{name: name, value: value, origin: origin})
 		}
 	}
+	if len(l.written) == 0 {
+		l.warnings = append(l.warnings, path+" sets no key; check that it is the right file")
+	}
 }
 
 // logicalLines yields the lines that are neither blank nor comments, continuations joined, each with its first line's number.

@@ -43,7 +43,7 @@ var honouredKeys = []section{
 		{"log.dirs", List, null, anything, "The directories that hold logs, best one for each disk. They are created if missing."},
 		{"log.dir", List, "./data", anything, "Used if log.dirs is not set. Kafka's default is under /tmp."},
 		{"metadata.log.dir", String, null, anything, "The directory that holds the cluster's metadata. By default, the log directory that was listed first at the first start."},
-		{"penstock.journal.dirs", List, "", anything, "A directory for the journal of each of log.dirs, in their order, to put journals on other devices. By default each is in its log directory. To move one, stop the node and move its files."},
+		{"penstock.journal.dirs", List, "", anything, "A directory for the journal of each of log.dirs, in their order, to put journals on other devices. By default each is in its log directory. To move one, stop the node and move the folder named journal."},
 		{"penstock.sync", Boolean, "true", anything, "Whether an acknowledgement waits for the device. With false, records survive a crash of the process but not a loss of power."},
 		{"penstock.direct.io", Boolean, "true", anything, "Whether writes bypass the page cache, where the file system allows it."},
 		{"penstock.tail.bytes", Long, "268435456", atLeast(1 << 20), "Memory for the newest bytes of all logs, taken only as it is needed."},
@@ -98,4 +98,4 @@ var (
 )
 
 // pluginPrefixes start the keys that Kafka hands to Java plugins unread. Such keys are accepted and ignored.
-var pluginPrefixes = []string{"config.providers.", "rsm.config.", "rlmm.config.", "kafka.csv.metrics.", "metrics.context.", "metrics.jmx.", "confluent.", "cruise.control."}
+var pluginPrefixes = []string{"config.providers.", "rsm.config.", "rlmm.config.", "kafka.csv.metrics.", "metrics.context.", "metrics.jmx.", "cruise.control."}

@@ -22,7 +22,7 @@ var securityKeys = []section{
 		{"super.users", String, null, anything, ""},
 		{"allow.everyone.if.no.acl.found", Boolean, null, anything, ""},
 	}},
-	{title: "TLS", status: warned, why: "no listener uses TLS", keys: []key{
+	{title: "TLS", status: warned, why: "it is for TLS listeners, which Penstock does not have yet", keys: []key{
 		{"security.providers", String, null, anything, ""},
 		{"ssl.allow.dn.changes", Boolean, "false", anything, ""},
 		{"ssl.allow.san.changes", Boolean, "false", anything, ""},
@@ -47,7 +47,7 @@ var securityKeys = []section{
 		{"ssl.truststore.password", Password, null, anything, ""},
 		{"ssl.truststore.type", String, "JKS", anything, ""},
 	}},
-	{title: "SASL and delegation tokens", status: warned, why: "no listener uses SASL", keys: []key{
+	{title: "SASL and delegation tokens", status: warned, why: "it is for SASL listeners, which Penstock does not have yet", keys: []key{
 		{"connection.failed.authentication.delay.ms", Int, "100", atLeast(0), ""},
 		{"connections.max.reauth.ms", Long, "0", anything, ""},
 		{"delegation.token.expiry.check.interval.ms", Long, "3600000", atLeast(1), ""},
