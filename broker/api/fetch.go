@@ -124,24 +124,15 @@ func (f *fetchReply) begin(s *fetchSession, req *wire.FetchRequest) {
 // Poll reads the partitions, and answers if there is reason to. If not, the fetch is parked: the first change to one
 // of its partitions wakes the loop, as does the deadline, and Poll reads again.
 func (f *fetchReply) Poll(out *loop.Output) loop.Status {
-	for f.session != nil {
+	if f.session != nil {
 		if !f.fromWorker && !f.read(false) {
 			f.c.conn.Go(f.readCold)
 			return loop.Waiting
 		}
 		f.fromWorker = false
-		if f.due() {
-			break
-		}
-		if f.session.watching {
-			f.park()
+		if !f.due() && f.park() {
 			return loop.Waiting
 		}
-		// Only now does a private session need its watches. It has missed any change since the read, so read again.
-		if !f.c.server.sessions.admitWait(f.session) {
-			break
-		}
-		f.session.watchAll()
 	}
 	f.write(out)
 	f.releaseSession()
@@ -158,13 +149,21 @@ func (f *fetchReply) due() bool {
 	return f.pass.urgent || f.pass.bytes >= f.minBytes || f.session.bound == 0 || !f.c.conn.Now().Before(f.deadline)
 }
 
-func (f *fetchReply) park() {
+// park leaves the fetch waiting, unless there is no room for it to.
+func (f *fetchReply) park() bool {
+	if !f.session.watching { // A private session needs its watches only now.
+		if !f.c.server.sessions.admitWait(f.session) {
+			return false
+		}
+		f.session.watchAll()
+	}
 	f.pass.release() // A waiting fetch pins no segment.
 	if f.incremental {
 		f.session.dropSettled()
 	}
 	f.c.conn.Alarm(f.deadline)
 	f.session.changes.await(f.c.wake)
+	return true
 }
 
 // releaseSession runs before the answer leaves, so the client's next request finds the session free on any connection.

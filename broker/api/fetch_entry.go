@@ -45,6 +45,14 @@ func (e *fetchEntry) Changed() {
 	}
 }
 
+// refusal says why e's partition, which exists, will not serve the client. It is nil if it will.
+func (e *fetchEntry) refusal() error {
+	if err := e.partition.Err(); err != nil {
+		return err
+	}
+	return e.partition.CheckEpoch(max(e.want.CurrentLeaderEpoch, replication.NoEpoch))
+}
+
 // hasNews reports whether an incremental answer must include the latest result.
 func (e *fetchEntry) hasNews() bool {
 	r := &e.result

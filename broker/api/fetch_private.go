@@ -23,6 +23,22 @@ func privateSession(req *wire.FetchRequest) *fetchSession {
 	return s
 }
 
+// watchAll starts the watches of a private session, all of whose entries are pending and have been read. It lists the
+// changes that fell between that read and the watch, of which nobody else will tell.
+func (s *fetchSession) watchAll() {
+	s.watching = true
+	for _, e := range s.pending {
+		p := e.partition
+		if p == nil {
+			continue
+		}
+		p.Watch(&e.watch)
+		if p.HighWatermark() != e.result.HighWatermark || p.Log().Start() != e.result.LogStart || e.refusal() != nil {
+			e.Changed()
+		}
+	}
+}
+
 // recycle empties a private session and returns it to its pool.
 func (s *fetchSession) recycle() {
 	for _, e := range s.pending {

@@ -118,10 +118,7 @@ func (f *fetchReply) checkPartition(e *fetchEntry) error {
 		// Followers are streamed to, and never fetch. This is Kafka's answer to a node that is not a follower.
 		return kerr.NotLeaderForPartition
 	}
-	if err := e.partition.Err(); err != nil {
-		return err
-	}
-	return e.partition.CheckEpoch(max(e.want.CurrentLeaderEpoch, replication.NoEpoch))
+	return e.refusal()
 }
 
 // readRecords reads within the partition's limit and what is left of the request's. The first batch of the answer is

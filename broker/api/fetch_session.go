@@ -136,16 +136,6 @@ func (s *fetchSession) unbind(e *fetchEntry) {
 	}
 }
 
-// watchAll starts the watches of a private session, all of whose entries are pending.
-func (s *fetchSession) watchAll() {
-	s.watching = true
-	for _, e := range s.pending {
-		if e.partition != nil {
-			e.partition.Watch(&e.watch)
-		}
-	}
-}
-
 func (s *fetchSession) collectChanges() { s.changes.drain(s.markPending) }
 
 func (s *fetchSession) markPending(e *fetchEntry) {

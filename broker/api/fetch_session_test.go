@@ -14,6 +14,7 @@ import (
 
 	"penstock/broker/config"
 	"penstock/engine"
+	"penstock/engine/batch"
 	"penstock/engine/disk"
 	"penstock/net/wire"
 	"penstock/replication"
@@ -23,7 +24,7 @@ import (
 var fetchedTopicID = metadata.TopicID{1}
 
 // replicasToFetch returns a manager with one empty topic.
-func replicasToFetch(t *testing.T, partitions int) *replication.Manager {
+func replicasToFetch(t *testing.T, partitions int) (*replication.Manager, *engine.Engine) {
 	logger := slog.New(slog.DiscardHandler)
 	e, err := engine.Open(engine.Options{FS: disk.OS, Dirs: []string{t.TempDir()}, NoSync: true, Buffered: true, Logger: logger})
 	if err != nil {
@@ -41,7 +42,7 @@ func replicasToFetch(t *testing.T, partitions int) *replication.Manager {
 		return replication.Settings{Log: engine.LogConfig{SegmentBytes: 1 << 20, SegmentMs: 1 << 40, RetentionBytes: -1, RetentionMs: -1}}
 	}, logger)
 	m.Apply(image)
-	return m
+	return m, e
 }
 
 // parsedFetch lists the first partitions of the topic.
@@ -74,7 +75,7 @@ func testSessionCache() *sessionCache {
 }
 
 func TestSessionReadsOnlyActivePartitions(t *testing.T) {
-	replicas := replicasToFetch(t, 10_000)
+	replicas, _ := replicasToFetch(t, 10_000)
 	s := settledSession(t, testSessionCache(), replicas, 10_000)
 	if len(s.pending) != 0 {
 		t.Fatalf("%d partitions are pending with nothing to tell", len(s.pending))
@@ -91,7 +92,8 @@ func TestSessionReadsOnlyActivePartitions(t *testing.T) {
 }
 
 func TestChangeBetweenReadAndParkingWakes(t *testing.T) {
-	s := settledSession(t, testSessionCache(), replicasToFetch(t, 1), 1)
+	replicas, _ := replicasToFetch(t, 1)
+	s := settledSession(t, testSessionCache(), replicas, 1)
 	for range 2 {
 		s.collectChanges()
 		s.entries[fetchKey{topic: fetchTopic{id: fetchedTopicID}}].Changed()
@@ -102,8 +104,34 @@ func TestChangeBetweenReadAndParkingWakes(t *testing.T) {
 	}
 }
 
+func TestChangeBetweenReadAndWatchingIsListed(t *testing.T) {
+	replicas, e := replicasToFetch(t, 3)
+	req := parsedFetch(t, 3, 0, wire.NoSession)
+	s := privateSession(req)
+	s.update(req, replicas, false)
+	(&fetchReply{session: s}).read(false)
+
+	var records batch.Builder
+	records.Add(batch.Record{})
+	written, deleted := s.pending[0].partition, s.pending[2].partition
+	if _, err := written.Append(records.Build(batch.Options{}), true, 0); err != nil {
+		t.Fatal(err)
+	}
+	for e.Commit(); written.HighWatermark() == 0; {
+		time.Sleep(time.Millisecond)
+	}
+	deleted.Log().Delete()
+
+	s.watchAll()
+	var changed []int32
+	s.changes.drain(func(e *fetchEntry) { changed = append(changed, e.key.index) })
+	if slices.Sort(changed); !slices.Equal(changed, []int32{0, 2}) {
+		t.Errorf("partitions %d are listed", changed)
+	}
+}
+
 func TestUnusedSessionsExpire(t *testing.T) {
-	replicas := replicasToFetch(t, 3)
+	replicas, _ := replicasToFetch(t, 3)
 	synctest.Test(t, func(t *testing.T) {
 		cache := testSessionCache()
 		idle, abandoned, parked := settledSession(t, cache, replicas, 3), settledSession(t, cache, replicas, 3), settledSession(t, cache, replicas, 3)
@@ -137,8 +165,10 @@ func TestSessionCacheBoundsItsEntries(t *testing.T) {
 	cache := testSessionCache()
 	quarter := &wire.FetchRequest{Listed: maxCachedEntries / 4}
 	small, first := cache.open(&wire.FetchRequest{}), cache.open(quarter)
-	if cache.open(quarter) == nil || cache.open(quarter) == nil || cache.open(quarter) == nil {
-		t.Fatal("declined within the budget")
+	for range 3 {
+		if cache.open(quarter) == nil {
+			t.Fatal("declined within the budget")
+		}
 	}
 	small.entry(fetchKey{})
 	cache.close(first.id) // It is still lent out, so its memory is still in use.
@@ -151,17 +181,18 @@ func TestSessionCacheBoundsItsEntries(t *testing.T) {
 }
 
 func TestLargeFetchesShareABudgetForWaiting(t *testing.T) {
-	cache, replicas := testSessionCache(), replicasToFetch(t, 1)
+	cache := testSessionCache()
+	replicas, _ := replicasToFetch(t, 1)
 	private := func(partitions int) *fetchSession {
 		req := parsedFetch(t, partitions, 0, wire.NoSession)
 		s := privateSession(req)
 		s.update(req, replicas, false)
 		return s
 	}
-	cache.parked.TryAcquire(maxParkedEntries - 3*smallFetch)
+	cache.parked.TryAcquire(maxParkedEntries - 2*smallFetch)
 	first, second := private(2*smallFetch), private(2*smallFetch)
-	if !cache.admitWait(first) || cache.admitWait(second) || !cache.admitWait(private(smallFetch)) || !cache.admitWait(private(smallFetch)) {
-		t.Error("one large fetch should wait, and any small ones")
+	if !cache.admitWait(first) || cache.admitWait(second) || !cache.admitWait(private(smallFetch)) {
+		t.Error("one large fetch should wait, and any small one")
 	}
 	if cache.release(first, time.Now()); !cache.admitWait(second) {
 		t.Error("an answered fetch kept its share")
