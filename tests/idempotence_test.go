@@ -18,7 +18,9 @@ func sequencedBatch(producer int64, epoch int16, sequence int32, records int) []
 func TestIdempotentProducer(t *testing.T) {
 	b := harness.Start(t)
 	topic, _ := b.CreateTopic(1)
-	send := func(epoch int16, sequence int32, records int) []byte { return sequencedBatch(1, epoch, sequence, records) }
+	send := func(epoch int16, sequence int32, records int) []byte {
+		return sequencedBatch(1, epoch, sequence, records)
+	}
 
 	wantRefused(t, b.Produce(topic, 0, send(0, 2, 2)), kerr.OutOfOrderSequenceNumber) // The first may be in flight.
 	for i := range int32(6) {

@@ -103,11 +103,14 @@ func TestListOffsetsRefusesAPartitionNamedTwice(t *testing.T) {
 	}
 }
 
-func epochEnd(c *harness.Conn, version int16, topic string, current, asked int32) kmsg.OffsetForLeaderEpochResponseTopicPartition {
-	req := &kmsg.OffsetForLeaderEpochRequest{Version: version, ReplicaID: -1, Topics: []kmsg.OffsetForLeaderEpochRequestTopic{
+func epochEndOf(version int16, topic string, current, asked int32) kmsg.Request {
+	return &kmsg.OffsetForLeaderEpochRequest{Version: version, ReplicaID: -1, Topics: []kmsg.OffsetForLeaderEpochRequestTopic{
 		{Topic: topic, Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{{CurrentLeaderEpoch: current, LeaderEpoch: asked}}},
 	}}
-	return c.Do(req).(*kmsg.OffsetForLeaderEpochResponse).Topics[0].Partitions[0]
+}
+
+func epochEnd(c *harness.Conn, version int16, topic string, current, asked int32) kmsg.OffsetForLeaderEpochResponseTopicPartition {
+	return c.Do(epochEndOf(version, topic, current, asked)).(*kmsg.OffsetForLeaderEpochResponse).Topics[0].Partitions[0]
 }
 
 func TestLeaderEpochsAcrossRestarts(t *testing.T) {

@@ -38,7 +38,9 @@ func TestPipelinedRequestsTakeEffectInOrder(t *testing.T) {
 		var req kmsg.Request = produceOf(8, topic, freshBatch(1))
 		switch kind := random.IntN(10); {
 		case kind == 0 && acked == end:
-			req = listOffsetsOf(5, topic, -1)
+			req = fetchFromStart(topic) // It sees the high watermark, which lags unless it waits for those before it.
+		case kind == 9:
+			req = epochEndOf(3, topic, -1, 0) // It sees the log's end, which runs ahead unless it holds back those after.
 		case kind == 1:
 			req = produceOf(8, topic, heavy)
 		case kind < 5:
@@ -74,9 +76,16 @@ func TestPipelinedRequestsTakeEffectInOrder(t *testing.T) {
 		if id := int32(binary.BigEndian.Uint32(frame)); id != want.id || resp.ReadFrom(frame[4:]) != nil {
 			t.Fatalf("got the reply to request %d; want that to %d", id, want.id)
 		}
-		if _, isProduce := resp.(*kmsg.ProduceResponse); isProduce {
-			wantStoredAt(t, produceResults(resp)[0], want.offset)
-		} else if got := listedOffset(resp).Offset; got != want.offset {
+		var got int64
+		switch resp := resp.(type) {
+		case *kmsg.ProduceResponse:
+			got = resp.Topics[0].Partitions[0].BaseOffset
+		case *kmsg.FetchResponse:
+			got = resp.Topics[0].Partitions[0].HighWatermark
+		case *kmsg.OffsetForLeaderEpochResponse:
+			got = resp.Topics[0].Partitions[0].EndOffset
+		}
+		if got != want.offset {
 			t.Fatalf("request %d saw the log end at %d; want %d", want.id, got, want.offset)
 		}
 	}
@@ -119,8 +128,6 @@ func TestSteadyProduceDoesNotAllocate(t *testing.T) {
 		// The count is the whole process's, so it includes timers and the writing of segments.
 		if mallocs := mallocsAfterWaves() - warm; mallocs > inFlight*waves/5 {
 			t.Errorf("version %d: %d requests made %d allocations", version, inFlight*waves, mallocs)
-		} else {
-			t.Logf("version %d: %d allocations", version, mallocs)
 		}
 	}
 	wantOffsetRange(t, b.Dial(), topic, 0, 2*(1+2*inFlight*waves))

@@ -71,6 +71,16 @@ func wantRefused(t *testing.T, got kmsg.ProduceResponseTopicPartition, want *ker
 	}
 }
 
+// fetchFromStart asks, without waiting, for the first few kilobytes of partition 0.
+func fetchFromStart(topic string) kmsg.Request {
+	req := kmsg.NewPtrFetchRequest()
+	req.Version = 11
+	req.Topics = []kmsg.FetchRequestTopic{{Topic: topic, Partitions: []kmsg.FetchRequestTopicPartition{
+		{CurrentLeaderEpoch: -1, PartitionMaxBytes: 8 << 10},
+	}}}
+	return req
+}
+
 // listOffsetsOf asks about partition 0.
 func listOffsetsOf(version int16, topic string, timestamp int64) *kmsg.ListOffsetsRequest {
 	return &kmsg.ListOffsetsRequest{Version: version, ReplicaID: -1, TimeoutMillis: 60_000,

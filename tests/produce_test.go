@@ -216,12 +216,7 @@ func TestProduceRecompressesAndChecksTheSizeAgain(t *testing.T) {
 	wantRefused(t, got[1], kerr.MessageTooLarge)
 	wantStoredAt(t, got[2], 0)
 
-	fetch := kmsg.NewPtrFetchRequest()
-	fetch.Version = 11
-	fetch.Topics = []kmsg.FetchRequestTopic{{Topic: topic, Partitions: []kmsg.FetchRequestTopicPartition{
-		{CurrentLeaderEpoch: -1, PartitionMaxBytes: 1 << 20},
-	}}}
-	stored := c.Do(fetch).(*kmsg.FetchResponse).Topics[0].Partitions[0].RecordBatches
+	stored := c.Do(fetchFromStart(topic)).(*kmsg.FetchResponse).Topics[0].Partitions[0].RecordBatches
 	if len(stored) < 5000 || batch.Batch(stored).Codec() != batch.None {
 		t.Errorf("%d bytes were stored; want the batch uncompressed", len(stored))
 	}

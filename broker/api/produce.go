@@ -166,7 +166,8 @@ func (j *produceJob) append(target *produceTarget, b batch.Batch, result *wire.P
 // explain puts an error into a result.
 func (j *produceJob) explain(result *wire.ProduceResult, err error) {
 	result.ErrorCode = errorCodeBefore(err, j.header.Version, produceStorageErrorVersion)
-	if _, saysItAll := err.(*kerr.Error); saysItAll || j.explainedBytes >= maxExplainedBytes { //nolint:errorlint // A wrapped code says more.
+	codeSaysItAll := errors.Is(kerr.ErrorForCode(result.ErrorCode), err) // Unless err wraps it, to say more.
+	if codeSaysItAll || j.explainedBytes >= maxExplainedBytes {
 		return
 	}
 	result.Message = err.Error()

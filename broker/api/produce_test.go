@@ -241,7 +241,7 @@ func TestFullDiskRefusesProducesUntilThereIsRoom(t *testing.T) {
 	}
 	space, err := r.disk.Space("/data")
 	r.check(err)
-	r.disk.SetCapacity(space.Total - space.Free + 1<<20)
+	r.disk.SetCapacity(space.Total - space.Free + 200<<20) // Below what the engine keeps free, with room for what it has admitted.
 	produceUntil(true)
 	r.disk.SetCapacity(space.Total)
 	produceUntil(false)

@@ -15,6 +15,7 @@ import (
 const (
 	plainFrameBytes = 256 << 10     // A few strings of the greatest length.
 	listFrameBytes  = 4 << 20       // Tens of thousands of topics or partitions.
+	fetchFrameBytes = 16 << 20      // The same lists, decoded in place, but on the loop.
 	dataFrameBytes  = math.MaxInt32 // Only the loop's own limit applies.
 )
 
@@ -40,7 +41,7 @@ func (s *Server) apis() []api {
 	return []api{
 		{key: kmsg.Produce, min: 3, max: 13, frameBytes: dataFrameBytes, handle: (*connection).produce,
 			listedFromZero: true, overlaps: true},
-		{key: kmsg.Fetch, min: 4, max: 18, frameBytes: dataFrameBytes, handle: (*connection).fetch},
+		{key: kmsg.Fetch, min: 4, max: 18, frameBytes: fetchFrameBytes, handle: (*connection).fetch},
 		{key: kmsg.ListOffsets, min: 1, max: 11, frameBytes: listFrameBytes, handle: cold(s.listOffsets)},
 		{key: kmsg.Metadata, min: 0, max: 13, frameBytes: listFrameBytes, handle: cold(s.metadata)},
 		{key: kmsg.FindCoordinator, min: 0, max: 6, frameBytes: plainFrameBytes, handle: cold(s.findCoordinator)},

@@ -2,8 +2,9 @@ package api
 
 import (
 	"errors"
+	"math"
 	"reflect"
-	"runtime"
+	"runtime/metrics"
 	"strings"
 	"testing"
 
@@ -52,6 +53,12 @@ func decodeFrame(r registry, frame []byte) error {
 	return err
 }
 
+func bytesAllocated() uint64 {
+	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(samples)
+	return samples[0].Value.Uint64()
+}
+
 func FuzzRequestFrame(f *testing.F) {
 	const perByte, slack = 128, 64 << 10
 
@@ -70,16 +77,15 @@ func FuzzRequestFrame(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, frame []byte) {
-		var before, after runtime.MemStats
-		for range 3 { // The count is the whole process's, so only a repeated excess is the decoder's.
-			runtime.ReadMemStats(&before)
+		least := uint64(math.MaxUint64)
+		for range 3 { // The count is the whole process's and moves in steps, so only a repeated excess is the decoder's.
+			before := bytesAllocated()
 			_ = decodeFrame(r, frame)
-			runtime.ReadMemStats(&after)
-			if after.TotalAlloc-before.TotalAlloc <= uint64(perByte*len(frame)+slack) {
-				return
-			}
+			least = min(least, bytesAllocated()-before)
 		}
-		t.Fatalf("decoding %d bytes allocated %d", len(frame), after.TotalAlloc-before.TotalAlloc)
+		if least > uint64(perByte*len(frame)+slack) {
+			t.Fatalf("decoding %d bytes allocated %d", len(frame), least)
+		}
 	})
 }
 
