@@ -134,14 +134,16 @@ func (f *files) closeReader(s *segment) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.readers = slices.DeleteFunc(f.readers, func(r *reader) bool {
-		return r.segment == s && (r.closeIfUnused() || r.closeIfUnused()) // The first call may only clear used.
+		return r.segment == s && r.closeIf(func() bool { return true })
 	})
 }
 
-func (r *reader) closeIfUnused() bool {
+func (r *reader) closeIfUnused() bool { return r.closeIf(func() bool { return r.pins == 0 && !r.used }) }
+
+func (r *reader) closeIf(isUnused func() bool) bool {
 	s := r.segment
 	s.log.mu.Lock()
-	unused := r.pins == 0 && !r.used
+	unused := isUnused()
 	if r.used = false; unused && s.reader == r {
 		s.reader = nil
 		s.index.Unload()

@@ -74,7 +74,7 @@ func (s *segment) mapIndex() disk.Mapping {
 	if err != nil {
 		return nil
 	}
-	defer f.Close() //nolint:errcheck // Only read.
+	defer f.Close()
 	size, err := f.Size()
 	if err != nil || size == 0 {
 		return nil
@@ -122,7 +122,7 @@ func (s *segment) spillIndex(position int64) {
 	if err != nil {
 		return
 	}
-	defer f.Close() //nolint:errcheck // The file is a cache.
+	defer f.Close()
 	if f.WriteAt([][]byte{encoded}, at) == nil {
 		l.mu.Lock()
 		s.index.Spilled(encoded)

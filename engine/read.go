@@ -3,7 +3,6 @@ package engine
 import (
 	"errors"
 
-	"penstock/engine/batch"
 	"penstock/engine/index"
 )
 
@@ -76,7 +75,7 @@ func (s *segment) read(span *Span, r Read, limit mark) error {
 	if span.more = to < end || limit.offset < r.Limit; to < end {
 		to = max(s.spareCutBatch(to), first.at+first.size)
 	}
-	span.segment, span.at, span.end, span.codec = s, first.at, to, first.codec
+	span.segment, span.at, span.end = s, first.at, to
 	if r.MayBlock {
 		_ = s.prefetch(first.at, to) // Only a head start. Sending finds any error again.
 	}
@@ -93,10 +92,8 @@ func (s *segment) spareCutBatch(cut int64) int64 {
 	return cut
 }
 
-type place struct {
-	at, size int64
-	codec    batch.Codec
-}
+// place is where a batch is in its segment.
+type place struct{ at, size int64 }
 
 // seek finds the first batch that has offset or a later one, which must be below limit.
 func (s *segment) seek(offset int64, limit mark, mayBlock bool) (place, error) {
@@ -108,7 +105,7 @@ func (s *segment) seek(offset int64, limit mark, mayBlock bool) (place, error) {
 	defer c.close()
 	for c.next() {
 		if c.header.LastOffset() >= offset {
-			return place{at: c.at, size: int64(c.header.Size()), codec: c.header.Codec()}, nil
+			return place{at: c.at, size: int64(c.header.Size())}, nil
 		}
 	}
 	if c.err != nil {

@@ -77,7 +77,7 @@ var scanners = sync.Pool{New: func() any { return new(scanner) }}
 
 // scan returns a scanner that stands before the batch at from. The caller has retained the segment, and must close it.
 func (s *segment) scan(from index.Entry, limit mark, mayBlock bool) *scanner {
-	c := scanners.Get().(*scanner) //nolint:errcheck // The pool holds nothing else.
+	c := scanners.Get().(*scanner)
 	c.segment, c.mayBlock, c.limit = s, mayBlock, limit
 	c.at, c.header, c.offset, c.epoch, c.err, c.window = from.Position, nil, from.Offset, -1, nil, nil
 	return c

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"penstock/engine/batch"
 	"penstock/engine/tail"
 )
 
@@ -29,7 +28,6 @@ type Span struct {
 	segment *segment
 	at, end int64
 	more    bool
-	codec   batch.Codec
 
 	loan    tail.Loan
 	copied  *[maxCopiedSpan]byte
@@ -42,9 +40,6 @@ func (p *Span) Len() int { return int(p.end - p.at) }
 
 // More reports whether the log had more below the read's limit than the span got.
 func (p *Span) More() bool { return p.more }
-
-// Codec returns the compression of the first batch.
-func (p *Span) Codec() batch.Codec { return p.codec }
 
 // Borrow appends to pieces the next bytes, if they are in memory, and reports whether that was all of them.
 // They are valid until Advance, which must follow.
@@ -65,7 +60,7 @@ func (p *Span) Borrow(pieces [][]byte) (more [][]byte, all bool) {
 	if p.Len() > maxCopiedSpan {
 		return pieces, false
 	}
-	p.copied = copies.Get().(*[maxCopiedSpan]byte) //nolint:errcheck // The pool holds nothing else.
+	p.copied = copies.Get().(*[maxCopiedSpan]byte)
 	if s.readAt(p.copied[:p.Len()], p.at, false) != nil {
 		return pieces, false
 	}

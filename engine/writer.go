@@ -66,7 +66,7 @@ func (s *segment) writeBlocks(from, to int64) error {
 
 // writeRemainder writes the last partial block from a padded copy, and trims the file to the segment's size.
 func (s *segment) writeRemainder() error {
-	block := blocks.Get().(*[disk.BlockSize]byte) //nolint:errcheck // The pool holds nothing else.
+	block := blocks.Get().(*[disk.BlockSize]byte)
 	defer blocks.Put(block)
 	s.log.mu.Lock()
 	size, n := s.size(), copy(block[:], s.tail.Remainder())

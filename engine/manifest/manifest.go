@@ -135,7 +135,7 @@ func (m *Manifest) readValues() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close() //nolint:errcheck // Only read.
+	defer f.Close()
 	size, err := f.Size()
 	if err != nil || m.length == 0 {
 		return nil, err
