@@ -47,10 +47,12 @@ func (s *Server) describeCluster(c *call, req *kmsg.DescribeClusterRequest) kmsg
 	return resp
 }
 
+type brokerList = []kmsg.MetadataResponseBroker
+
 // advertisedBrokers lists the nodes that have the listener that a call came in on, at their addresses for it.
 // Where no host or port is advertised, the one that the client reached is known to work.
-func advertisedBrokers(c *call, image *metadata.Image) []kmsg.MetadataResponseBroker {
-	var brokers []kmsg.MetadataResponseBroker
+func advertisedBrokers(c *call, image *metadata.Image) brokerList {
+	var brokers brokerList
 	for _, node := range image.Nodes() {
 		for _, endpoint := range node.Endpoints {
 			if endpoint.Listener != c.listener {

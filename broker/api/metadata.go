@@ -82,7 +82,7 @@ func refuseMetadata(req *kmsg.MetadataRequest) kmsg.Response {
 	return resp
 }
 
-func describeByID(image *metadata.Image, ids []metadata.TopicID, brokers []kmsg.MetadataResponseBroker) []kmsg.MetadataResponseTopic {
+func describeByID(image *metadata.Image, ids []metadata.TopicID, brokers brokerList) []kmsg.MetadataResponseTopic {
 	topics := make([]kmsg.MetadataResponseTopic, len(ids))
 	for i, id := range ids {
 		if topic := image.TopicByID(id); topic != nil {
@@ -95,7 +95,7 @@ func describeByID(image *metadata.Image, ids []metadata.TopicID, brokers []kmsg.
 	return topics
 }
 
-func describeByName(image *metadata.Image, names []string, brokers []kmsg.MetadataResponseBroker) []kmsg.MetadataResponseTopic {
+func describeByName(image *metadata.Image, names []string, brokers brokerList) []kmsg.MetadataResponseTopic {
 	topics := make([]kmsg.MetadataResponseTopic, len(names))
 	for i, name := range names {
 		switch topic := image.Topic(name); {
@@ -117,7 +117,7 @@ func missingTopic(name string, why *kerr.Error) kmsg.MetadataResponseTopic {
 }
 
 // describeTopic's result shares memory with topic. It never names a leader that is not among brokers.
-func describeTopic(topic *metadata.Topic, brokers []kmsg.MetadataResponseBroker) kmsg.MetadataResponseTopic {
+func describeTopic(topic *metadata.Topic, brokers brokerList) kmsg.MetadataResponseTopic {
 	t := kmsg.NewMetadataResponseTopic()
 	t.Topic, t.TopicID, t.IsInternal = &topic.Name, topic.ID, metadata.IsInternal(topic.Name)
 	t.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(topic.Partitions))

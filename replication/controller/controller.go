@@ -64,9 +64,12 @@ func (c *Controller) publish() {
 	}
 }
 
+// decision makes a command from an image. It may be called more than once.
+type decision func(*metadata.Image) (metadata.Command, error)
+
 // commit has a command decided from an up-to-date image, and returns the verdicts on it. It decides again if the
 // leader changed or the command came too late, which is safe because a command may be applied twice.
-func (c *Controller) commit(ctx context.Context, decide func(*metadata.Image) (metadata.Command, error)) ([]error, error) {
+func (c *Controller) commit(ctx context.Context, decide decision) ([]error, error) {
 	for ctx.Err() == nil {
 		image, err := c.log.CatchUp(ctx)
 		if err != nil {
@@ -89,7 +92,7 @@ func (c *Controller) commit(ctx context.Context, decide func(*metadata.Image) (m
 }
 
 // commitOne is commit for a command with one verdict.
-func (c *Controller) commitOne(ctx context.Context, decide func(*metadata.Image) (metadata.Command, error)) error {
+func (c *Controller) commitOne(ctx context.Context, decide decision) error {
 	verdicts, err := c.commit(ctx, decide)
 	if err != nil {
 		return err

@@ -152,9 +152,9 @@ func TestProducerIDsAreNeverReused(t *testing.T) {
 func TestARequestIsOneEntryOrNone(t *testing.T) {
 	log := newMemoryLog()
 	c := started(t, log)
-	specs := make([]TopicSpec, MaxPerRequest)
-	for i := range specs {
-		specs[i] = spec(fmt.Sprint(i), 1)
+	var specs []TopicSpec
+	for i := range MaxPerRequest {
+		specs = append(specs, spec(fmt.Sprint(i), 1))
 	}
 	for _, step := range []struct {
 		name    string
@@ -165,7 +165,7 @@ func TestARequestIsOneEntryOrNone(t *testing.T) {
 	}{
 		{name: "a dry run", specs: specs[:5], dryRun: true},
 		{name: "too many", specs: append(specs, spec("more", 1)), want: metadata.ErrLimit},
-		{name: "a negative count hides nothing", specs: []TopicSpec{spec("a", -1<<30), spec("b", 1<<30)}, want: metadata.ErrLimit},
+		{name: "a negative count", specs: []TopicSpec{spec("a", -1<<30), spec("b", 1<<30)}, want: metadata.ErrLimit},
 		{name: "as many as allowed", specs: specs, entries: 1},
 		{name: "again", specs: specs[:5], want: metadata.ErrTopicExists},
 		{name: "one large topic", specs: []TopicSpec{spec("large", MaxPerRequest)}, entries: 1},

@@ -44,7 +44,9 @@ func (c *Controller) CreateTopics(ctx context.Context, specs []TopicSpec, dryRun
 }
 
 // createTopics fills in results with its plan, and returns the verdicts on those that have no error there.
-func (c *Controller) createTopics(ctx context.Context, specs []TopicSpec, results []Creation, dryRun bool) ([]error, error) {
+func (c *Controller) createTopics(
+	ctx context.Context, specs []TopicSpec, results []Creation, dryRun bool,
+) ([]error, error) {
 	if err := checkRequestSize(specs); err != nil {
 		return nil, err
 	}

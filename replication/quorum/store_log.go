@@ -48,7 +48,8 @@ func (s *store) readEntry(index uint64) (*raft.Log, error) {
 	if len(b) < entryHeaderSize || binary.BigEndian.Uint64(b) != index {
 		return nil, fmt.Errorf("%w: another entry is in the place of %d", metadata.ErrDamaged, index)
 	}
-	return &raft.Log{Index: index, Term: binary.BigEndian.Uint64(b[8:]), Type: raft.LogType(b[16]), Data: b[entryHeaderSize:]}, nil
+	term, kind := binary.BigEndian.Uint64(b[8:]), raft.LogType(b[16])
+	return &raft.Log{Index: index, Term: term, Type: kind, Data: b[entryHeaderSize:]}, nil
 }
 
 // readEnd sets the last index from the end mark.

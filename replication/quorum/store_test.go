@@ -135,10 +135,12 @@ func TestAFailedWriteIsTheLast(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				s, backend, failures := faultyStore()
 				backend.before = c.fault
-				if s.StoreLog(&raft.Log{Index: 1}) == nil || len(failures) != 1 || backend.writes > 1 != c.repeated {
-					t.Errorf("%d writes led to %d reports, or to success", backend.writes, len(failures))
+				err := s.StoreLog(&raft.Log{Index: 1})
+				time.Sleep(2 * time.Hour) // Even the hung write ends.
+				synctest.Wait()
+				if err == nil || len(failures) != 1 || backend.writes > 1 != c.repeated {
+					t.Errorf("%d writes led to %d reports, and the error %v", backend.writes, len(failures), err)
 				}
-				time.Sleep(2 * time.Hour)
 				backend.before = func() error { return nil }
 				must(t, s.SetUint64([]byte(termKey), 5)) // Raft would panic at an error.
 				if s.Set([]byte(voteCandidateKey), nil) == nil || s.StoreLog(&raft.Log{Index: 1}) == nil {
