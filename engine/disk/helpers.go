@@ -55,7 +55,7 @@ func ReadFile(fs FS, path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close() //nolint:errcheck // Nothing was written.
+	defer f.Close()
 	size, err := f.Size()
 	if err != nil {
 		return nil, err
