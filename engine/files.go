@@ -138,7 +138,9 @@ func (f *files) closeReader(s *segment) {
 	})
 }
 
-func (r *reader) closeIfUnused() bool { return r.closeIf(func() bool { return r.pins == 0 && !r.used }) }
+func (r *reader) closeIfUnused() bool {
+	return r.closeIf(func() bool { return r.pins == 0 && !r.used })
+}
 
 func (r *reader) closeIf(isUnused func() bool) bool {
 	s := r.segment
