@@ -30,6 +30,7 @@ linters:
         loadgen:
           list-mode: lax
           files: ["${config-path}/loadgen/**", "!$test"]
+          allow: [penstock/engine/batch] # Kafka's record format.
           deny:
             - {pkg: penstock/cmd, desc: imports point down}
             - {pkg: penstock/bench, desc: imports point down}
