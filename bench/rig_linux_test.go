@@ -114,6 +114,7 @@ func (r *rig) reportLatency(result *loadgen.Result) {
 	for _, p := range []float64{50, 99, 99.9} {
 		r.reportTime(result.EndToEnd.Percentile(p), fmt.Sprint("p", p))
 	}
+	r.reportTime(result.Publish.Percentile(99), "publish-p99")
 	if !result.RateHeld() {
 		r.Log("the rate was not held")
 	}

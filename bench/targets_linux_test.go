@@ -52,6 +52,8 @@ func BenchmarkPartitions(b *testing.B) {
 	r.ReportMetric((r.idleRSS()-empty)/1e3/float64(w.Partitions), "KB/idle-partition")
 	r.reportLatency(r.run(load, nil))
 	r.ReportMetric(r.rss()/1e6, "busy-MB")
+	time.Sleep(45 * time.Second)
+	r.ReportMetric((r.rss()-empty)/1e3/float64(w.Partitions), "KB/rested-partition")
 }
 
 // BenchmarkRestart kills a broker that holds 20 GB, under the headline's load, and times its return: until a message
@@ -79,18 +81,34 @@ func BenchmarkRestart(b *testing.B) {
 	r.reportTime(served.Sub(began), "serving")
 }
 
-// BenchmarkLargeStore compares the peak rate of a broker that holds 30 GB with that of the same broker empty.
+// BenchmarkLargeStore compares the peak rate of a broker that holds 30 GB with that of an empty one. They take turns,
+// since a device is not the same after 30 GB as before, and each time the empty one is a new broker.
 func BenchmarkLargeStore(b *testing.B) {
-	r, w, stored := newRig(b), peak(5*time.Second), storedBytes(30)
-	r.startBroker(stored+logBytes(w), nil)
-	load := r.prepare(w)
-	first := r.run(load, nil)
-	written := float64(first.Verification.Acknowledged) * float64(w.MessageBytes)
-	r.check(load.Fill(r.ctx, int64(max(0, stored-written))))
-	empty, full := first.Publish.Rate, r.run(load, nil).Publish.Rate
-	r.ReportMetric(empty, "empty-messages/s")
-	r.ReportMetric(full, "full-messages/s")
-	r.ReportMetric(full/empty, "full/empty")
+	const turns = 7
+	full, w, stored := newRig(b), peak(2*time.Second), storedBytes(30)
+	w.WarmUp = time.Second
+	full.startBroker(stored+2*logBytes(w), nil)
+	full.fill(stored)
+	rate := func(r *rig) float64 {
+		load := r.prepare(w)
+		result := r.run(load, nil)
+		r.check(load.Close())
+		time.Sleep(3 * time.Second) // For the topic's files to go.
+		return result.Publish.Rate
+	}
+	var fullRates, emptyRates []float64
+	for range turns {
+		empty := newRig(b)
+		empty.startBroker(logBytes(w), nil)
+		emptyRates, fullRates = append(emptyRates, rate(empty)), append(fullRates, rate(full))
+		empty.broker.kill()
+	}
+	b.Logf("messages a second: empty %.0f, full %.0f", emptyRates, fullRates)
+	slices.Sort(emptyRates)
+	slices.Sort(fullRates)
+	b.ReportMetric(emptyRates[turns/2], "empty-messages/s")
+	b.ReportMetric(fullRates[turns/2], "full-messages/s")
+	b.ReportMetric(fullRates[turns/2]/emptyRates[turns/2], "full/empty")
 }
 
 // BenchmarkBacklog drains 10 GB from the disk beside 500,000 live messages a second. The drain starts over whenever it
