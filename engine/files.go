@@ -15,14 +15,11 @@ const (
 	filesPerStore = longRunWriters + flushWriters + batchWorkers + 8
 	// maxReaders keeps the mappings, one for each reader, far below the kernel's usual limit of 65,530.
 	maxReaders = 16384
-	// maxDiskReads is how many spans are read in from disk at once.
-	maxDiskReads = 16
 )
 
 // files shares out the engine's descriptors.
 type files struct {
 	spareWriters atomic.Int64
-	diskReads    chan struct{}
 
 	mu       sync.Mutex
 	capacity int
@@ -38,13 +35,13 @@ type reader struct {
 	mapping disk.Mapping
 	pins    int
 	used    bool // Since the clock last came by.
+	pass    pass
 }
 
 func (f *files) init(descriptors, stores int) {
 	shared := max(descriptors-stores*filesPerStore, 2)
 	f.capacity = min(shared/2, maxReaders)
 	f.spareWriters.Store(int64(shared - f.capacity))
-	f.diskReads = make(chan struct{}, maxDiskReads)
 }
 
 func (f *files) takeWriter() bool {

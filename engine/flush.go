@@ -17,28 +17,30 @@ const (
 
 // flushState is how a log's tail gets to its segments, once the journal has made it durable.
 type flushState struct {
-	threshold int64 // Unwritten bytes that are worth a write. Zero while the log rests and holds no chunks.
-	queued    bool
-	rest      bool // The queued flush should also give back all chunks.
+	fill   int64 // How many 256ths of its share of memory the log fills before a write. Zero while it rests and holds no chunks.
+	queued bool
+	rest   bool // The queued flush should also give back all chunks.
 }
 
 // wake is called before the tail grows.
 func (l *Log) wake() {
-	if l.flush.threshold == 0 {
+	if l.flush.fill == 0 {
 		l.store.engine.memory.awake.Add(1)
-		l.setThreshold()
+		l.drawFill()
 	}
 }
 
-// setThreshold gives the log its share of memory. The jitter keeps logs that fill evenly from all flushing at once.
-func (l *Log) setThreshold() {
-	share := min(max(l.store.engine.memory.share(), 2*disk.BlockSize), 2*tail.MaxChunk)
-	l.flush.threshold = share/2 + rand.Int64N(share/2)
+// drawFill keeps logs that fill evenly from all flushing at once.
+func (l *Log) drawFill() { l.flush.fill = 128 + rand.Int64N(128) }
+
+// flushThreshold is how many unwritten bytes are worth a write. It falls as more logs wake.
+func (l *Log) flushThreshold() int64 {
+	return min(max(l.store.engine.memory.share(), 2*disk.BlockSize), 2*tail.MaxChunk) * l.flush.fill / 256
 }
 
 func (l *Log) considerFlush(s *segment) {
 	n := len(l.segments)
-	if rolled := n > 1 && !l.segments[n-2].finished; rolled || s.durable-s.written >= l.flush.threshold {
+	if rolled := n > 1 && !l.segments[n-2].finished; rolled || s.durable-s.written >= l.flushThreshold() {
 		l.queueFlush(false)
 	}
 }
@@ -55,7 +57,7 @@ func (l *Log) queueFlush(rest bool) {
 func (l *Log) restIfIdleSince(seconds int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.flush.threshold > 0 && l.appendedAt <= seconds && l.Err() == nil {
+	if l.flush.fill > 0 && l.appendedAt <= seconds && l.Err() == nil {
 		l.queueFlush(true)
 	}
 }
@@ -94,15 +96,15 @@ func (l *Log) writeDurable(rest bool) error {
 	defer l.mu.Unlock()
 	if rest {
 		l.rest()
-	} else if l.flush.threshold > 0 {
-		l.setThreshold()
+	} else if l.flush.fill > 0 {
+		l.drawFill()
 	}
 	return nil
 }
 
 // rest gives back every chunk, if all that the files can take is in them. The last partial block moves to the heap.
 func (l *Log) rest() {
-	if l.flush.threshold == 0 {
+	if l.flush.fill == 0 {
 		return
 	}
 	m := &l.store.engine.memory
@@ -117,7 +119,7 @@ func (l *Log) rest() {
 			s.tail.Reset(&m.pool, s.size(), s.tail.Remainder())
 		}
 	}
-	l.flush.threshold = 0
+	l.flush.fill = 0
 	m.awake.Add(-1)
 }
 

@@ -147,7 +147,7 @@ func (l *Log) account(s *segment, header batch.Batch, position, now int64) {
 func (l *Log) extend(s *segment, batches []byte, end, now int64) {
 	e := l.store.engine
 	l.wake()
-	s.tail.Append(&e.memory.pool, batches, int(l.flush.threshold/4))
+	s.tail.Append(&e.memory.pool, batches, int(l.flushThreshold()/4))
 	s.end, s.modifiedAt = end, now
 	l.end.Store(end)
 	l.appendedAt = e.seconds.Load()

@@ -54,6 +54,9 @@ func (m *memory) above(limit int64) bool { return m.pool.InUse() > limit && m.pr
 
 func (m *memory) isShort() bool { return m.above(m.budget / 8 * 7) }
 
+// isFilling leaves out the cache, which needs no write to be given back.
+func (m *memory) isFilling() bool { return m.above(m.budget/4*3 + m.cachedBytes.Load()) }
+
 // check is called after a tail has grown.
 func (m *memory) check() {
 	if m.isShort() {

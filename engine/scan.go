@@ -25,10 +25,15 @@ func (s *segment) readAt(p []byte, at int64, mayBlock bool) error {
 		return s.unreadable(at, err)
 	}
 	defer r.unpin()
-	if mayBlock {
+	// If a miss is really an error, the read that may block finds out.
+	if cached, _ := r.file.ReadCached(p[:inFile], at); cached {
+		return nil
+	}
+	if !mayBlock {
+		return ErrCold
+	}
+	if err = r.readIn(at, at+inFile); err == nil {
 		_, err = r.file.ReadAt(p[:inFile], at)
-	} else if cached, _ := r.file.ReadCached(p[:inFile], at); !cached {
-		err = ErrCold // If it is really an error, the read that may block finds out.
 	}
 	return s.unreadable(at, err)
 }

@@ -13,7 +13,7 @@ const (
 	// maxCopiedSpan is the size up to which a range of a file is copied out. It then shares one write with its
 	// neighbours, which costs less than a sendfile of its own.
 	maxCopiedSpan = 32 << 10
-	// maxSendBytes is how much of a file is taken to be cached if its last byte is.
+	// maxSendBytes bounds a sendfile, and so the check that its pages are cached.
 	maxSendBytes = 1 << 20
 	// maxLentBytes is more than a socket takes at once.
 	maxLentBytes = 8 << 20
@@ -32,7 +32,6 @@ type Span struct {
 	loan    tail.Loan
 	copied  *[maxCopiedSpan]byte
 	loading *atomic.Bool // True while a goroutine reads the range in. That goroutine may outlive the span.
-	probe   [1]byte
 }
 
 // Len returns how many bytes are still to be sent.
@@ -94,11 +93,12 @@ func (p *Span) SendFile(socket, limit int, wake func()) (int, error) {
 	s.log.mu.Unlock()
 	if r := s.pinOpen(); r != nil {
 		defer r.unpin()
-		if cached, _ := r.file.ReadCached(p.probe[:], p.at+length-1); cached {
+		if length = r.file.Resident(p.at, length); length > 0 {
 			n, err := r.file.SendTo(socket, p.at, int(length))
 			if p.at += int64(n); n == 0 && err == nil {
 				err = s.log.checked(s.corrupt(p.at, io.ErrUnexpectedEOF))
 			}
+			r.readAhead(p.at)
 			return n, err
 		}
 	}
@@ -112,9 +112,7 @@ func (p *Span) load(wake func()) {
 	p.loading = loading
 	e := s.log.store.engine
 	e.workers.Go(func() {
-		e.files.diskReads <- struct{}{}
 		err := s.log.checked(s.prefetch(from, to))
-		<-e.files.diskReads
 		if err != nil {
 			e.sleep(retryInterval)
 		}
@@ -122,26 +120,6 @@ func (p *Span) load(wake func()) {
 		loading.Store(false)
 		wake()
 	})
-}
-
-// prefetch brings into the page cache what the file has of a range, and the tail does not.
-func (s *segment) prefetch(from, to int64) error {
-	s.log.mu.Lock()
-	if from >= s.tail.Start() {
-		s.log.mu.Unlock()
-		return nil
-	}
-	to = min(to, s.written, from+maxLentBytes)
-	s.log.mu.Unlock()
-	r, err := s.pin(true)
-	if err != nil {
-		return s.unreadable(from, err)
-	}
-	defer r.unpin()
-	if err = r.file.Prefetch(from, to-from); err == nil {
-		_, err = r.file.ReadAt(make([]byte, 1), to-1) // A file that was cut short would never seem cached.
-	}
-	return s.unreadable(from, err)
 }
 
 // Release empties the span, so that it can be used again.

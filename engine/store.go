@@ -33,10 +33,11 @@ type store struct {
 	failure    atomic.Pointer[error]
 	recovering bool // True until the goroutines start.
 
-	journal  *journal.Journal
-	manifest *manifest.Manifest
-	space    space
-	pacer    pacer
+	journal   *journal.Journal
+	manifest  *manifest.Manifest
+	space     space
+	pacer     pacer
+	readTurns readTurns
 
 	committer
 	checkpointer

@@ -40,13 +40,13 @@ func allocate(fd int, size int64) error {
 	return unix.FcntlFstore(uintptr(fd), unix.F_PREALLOCATE, &request)
 }
 
+// resident cannot tell on macOS, so a send there may wait for the disk.
+func resident(_ int, _, length int64) int64 { return length }
+
 // uncache goes through a mapping, since macOS has no fadvise.
-func uncache(fd int) error {
-	var stat unix.Stat_t
-	if err := unix.Fstat(fd, &stat); err != nil || stat.Size == 0 {
-		return err
-	}
-	view, err := unix.Mmap(fd, 0, int(stat.Size), unix.PROT_READ, unix.MAP_SHARED)
+func uncache(fd int, at, length int64) error {
+	skew := at % int64(unix.Getpagesize())
+	view, err := unix.Mmap(fd, at-skew, int(length+skew), unix.PROT_READ, unix.MAP_SHARED)
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,7 @@ func syncDir(fd int) error { return unix.Fsync(fd) }
 
 func allocate(fd int, size int64) error { return unix.Fallocate(fd, 0, 0, size) }
 
-func uncache(fd int) error { return unix.Fadvise(fd, 0, 0, unix.FADV_DONTNEED) }
+func uncache(fd int, at, length int64) error { return unix.Fadvise(fd, at, length, unix.FADV_DONTNEED) }
 
 func blockUnit(volume *unix.Statfs_t) int64 { return int64(volume.Frsize) } //nolint:unconvert // Narrower on 32-bit machines.
 
@@ -52,6 +52,27 @@ func readNoWait(fd int, p []byte, at int64) (int, error) {
 	vector := [1]unix.Iovec{{Base: unsafe.SliceData(p)}}
 	vector[0].SetLen(len(p))
 	return vectorCall(unix.SYS_PREADV2, fd, vector[:], at, unix.RWF_NOWAIT)
+}
+
+// resident asks through a mapping that it never touches. A file that cannot be mapped passes for cached.
+func resident(fd int, at, length int64) int64 {
+	var pages [256]byte
+	page := int64(unix.Getpagesize())
+	for from := at &^ (page - 1); from < at+length; from += int64(len(pages)) * page {
+		size := min(at+length-from, int64(len(pages))*page)
+		view, err := unix.MmapPtr(fd, from, nil, uintptr(size), unix.PROT_READ, unix.MAP_SHARED)
+		if err != nil {
+			break
+		}
+		_, _, errno := unix.RawSyscall(unix.SYS_MINCORE, uintptr(view), uintptr(size), uintptr(unsafe.Pointer(&pages)))
+		_ = unix.MunmapPtr(view, uintptr(size)) // Fails only on bad arguments.
+		for i := int64(0); errno == 0 && i*page < size; i++ {
+			if pages[i]&1 == 0 {
+				return max(from+i*page-at, 0)
+			}
+		}
+	}
+	return length
 }
 
 func vectorCall(trap uintptr, fd int, vector []unix.Iovec, at int64, flags uintptr) (int, error) {

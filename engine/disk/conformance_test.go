@@ -166,7 +166,7 @@ func TestRandomEditsMatchASlice(t *testing.T) {
 			v.holds("file", want)
 		}
 		v.ok(f.Sync())
-		v.ok(f.Uncache())
+		v.ok(f.Uncache(0, 1<<20))
 		v.holds("file", want)
 	})
 }
@@ -199,7 +199,7 @@ func TestReadCachedAfterPrefetch(t *testing.T) {
 		data := noise(100_000)
 		f := v.create("file", data)
 		v.ok(f.Sync())
-		v.ok(f.Uncache())
+		v.ok(f.Uncache(0, 1<<20))
 		v.ok(f.Prefetch(5000, 1<<40))
 
 		p := make([]byte, len(data)-5000)

@@ -60,10 +60,12 @@ type File interface {
 	Size() (int64, error)
 	// ReadCached fills p without waiting for the device, and reports whether it could. A short file gives io.EOF.
 	ReadCached(p []byte, at int64) (bool, error)
+	// Resident returns how many bytes at the front of a range are in the page cache. Unlike ReadCached it starts no read.
+	Resident(at, length int64) int64
 	// Prefetch returns once a range, or as much of it as the file has, is in the page cache.
 	Prefetch(at, length int64) error
-	// Uncache drops the file's clean pages, so that the next read shows what the device holds.
-	Uncache() error
+	// Uncache drops the clean pages of a range, so that the next read shows what the device holds.
+	Uncache(at, length int64) error
 	// SendTo sends up to length bytes to a non-blocking socket. A full socket gives EAGAIN,
 	// and a position at the end of the file io.ErrUnexpectedEOF.
 	SendTo(socket int, at int64, length int) (int, error)

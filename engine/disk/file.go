@@ -117,6 +117,8 @@ func (f *file) ReadCached(p []byte, at int64) (bool, error) {
 	return true, nil
 }
 
+func (f *file) Resident(at, length int64) int64 { return resident(f.fd, at, length) }
+
 func (f *file) Prefetch(at, length int64) error {
 	for end := at + length; at < end; {
 		n, err := discard(f.fd, at, int(min(end-at, 1<<30)))
@@ -138,7 +140,12 @@ func readAndDiscard(fd int, at int64, length int) (int, error) {
 	return unix.Pread(fd, make([]byte, min(length, 256<<10)), at)
 }
 
-func (f *file) Uncache() error { return pathError("uncache", f.path, uncache(f.fd)) }
+func (f *file) Uncache(at, length int64) error {
+	if length == 0 { // To the kernel that would mean all the rest.
+		return nil
+	}
+	return pathError("uncache", f.path, uncache(f.fd, at, length))
+}
 
 func (f *file) SendTo(socket int, at int64, length int) (int, error) {
 	for length > 0 { // To macOS, a length of 0 means the whole file.

@@ -1,8 +1,10 @@
 package disk_test
 
 import (
+	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
@@ -63,5 +65,30 @@ func TestLockAdmitsOneAtATime(t *testing.T) {
 		_, err = disk.Lock(v.dir)
 		v.fails(err, disk.ErrLocked)
 		v.ok(held.Close())
+	}
+}
+
+// A read that may not wait still starts the kernel reading, so the page that it tried cannot vouch for its neighbours.
+func TestResidentIsNotFooledByOneCachedPage(t *testing.T) {
+	const size = 4 << 20
+	f, err := disk.OS.Open(filepath.Join(t.TempDir(), "file"), disk.Write|disk.Create)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer f.Close()
+	if err := errors.Join(f.WriteAt([][]byte{make([]byte, size)}, 0), f.Sync(), f.Uncache(0, size)); err != nil {
+		t.Fatal(err)
+	}
+	if f.Resident(0, size) == size {
+		t.Skip("this file system keeps its pages, or cannot tell")
+	}
+	if _, err := f.ReadAt(make([]byte, 1), size-1); err != nil {
+		t.Fatal(err)
+	}
+	if n := f.Resident(100, size-100); n != 0 {
+		t.Errorf("%d bytes of a cold file count as cached", n)
+	}
+	if err := f.Prefetch(0, size); err != nil || f.Resident(100, size-100) != size-100 {
+		t.Errorf("a prefetched range does not count as cached: %v", err)
 	}
 }

@@ -177,7 +177,7 @@ func (r *recovery) use(n name) error {
 		}
 	}
 	r.file, r.name, r.size, r.window = f, n, size&^(disk.BlockSize-1), r.window[:0]
-	return errors.Join(err, disk.Sync(f), f.Uncache())
+	return errors.Join(err, disk.Sync(f), f.Uncache(0, size))
 }
 
 func (r *recovery) close() {

@@ -124,7 +124,7 @@ func TestAFailedSyncStrandsPages(t *testing.T) {
 	ok(f.Sync())
 	cached, direct := letters(fs), disk.Aligned(block)
 	must(must(fs.Open("/f", disk.Direct)).ReadAt(direct, 0))
-	ok(f.Uncache())
+	ok(f.Uncache(0, 1<<20))
 	if uncached := letters(fs); cached != "bbb" || direct[0] != 'a' || uncached != "ab0" {
 		t.Fatalf("cached %q, direct %q, uncached %q", cached, direct[0], uncached)
 	}
@@ -192,7 +192,7 @@ func TestColdRangesWarmWhenRead(t *testing.T) {
 	ok(f.Prefetch(block, 1))
 	must(f.ReadAt(make([]byte, 1), 0))
 	wantCached(true, true, false)
-	ok(f.Uncache())
+	ok(f.Uncache(0, 1<<20))
 	wantCached(false, false, false)
 }
 

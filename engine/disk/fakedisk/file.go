@@ -127,6 +127,16 @@ func (f *file) heat(at, length int64) {
 	}
 }
 
+func (f *file) Resident(at, length int64) (n int64) {
+	_ = f.run(Call{Op: "Resident", At: at, Length: length}, func() error {
+		for n < length && (!f.fs.cold || f.node.isWarm(at+n, 1)) {
+			n = min(blocksFor(at+n+1)*disk.BlockSize-at, length)
+		}
+		return nil
+	}, nil)
+	return n
+}
+
 func (f *file) Prefetch(at, length int64) error {
 	return f.run(Call{Op: "Prefetch", At: at, Length: length}, func() error {
 		f.heat(at, length)
@@ -134,10 +144,12 @@ func (f *file) Prefetch(at, length int64) error {
 	}, nil)
 }
 
-func (f *file) Uncache() error {
-	return f.run(Call{Op: "Uncache"}, func() error {
-		clear(f.node.warm)
-		clear(f.node.stranded)
+func (f *file) Uncache(at, length int64) error {
+	return f.run(Call{Op: "Uncache", At: at, Length: length}, func() error {
+		for index := blocksFor(at); index < blocksFor(at+length); index++ {
+			delete(f.node.warm, index)
+			delete(f.node.stranded, index)
+		}
 		return nil
 	}, nil)
 }
