@@ -16,6 +16,7 @@ const checkpointSeconds = 60
 type checkpointer struct {
 	checkpointWanted signal
 	checkpointDue    atomic.Bool
+	startsDue        atomic.Bool
 	deletionsDue     atomic.Bool
 	appendedAtCut    atomic.Int64 // The store's reserved bytes when the last checkpoint began.
 	secondsAtCut     atomic.Int64
@@ -28,6 +29,9 @@ func (s *store) checkpointLoop() {
 	retention := time.NewTicker(e.opts.RetentionInterval)
 	defer retention.Stop()
 	for s.err() == nil {
+		if s.makeCuts() && e.sleep(time.Millisecond) {
+			s.checkpointWanted.raise()
+		}
 		select {
 		case <-e.ctx.Done():
 			return
@@ -38,6 +42,9 @@ func (s *store) checkpointLoop() {
 		if s.deletionsDue.Swap(false) {
 			s.buryDeleted()
 		}
+		if s.startsDue.Swap(false) {
+			s.advanceStarts()
+		}
 		if s.needsCheckpoint() && s.checkpoint() != nil {
 			e.sleep(retryInterval)
 		}
@@ -45,7 +52,7 @@ func (s *store) checkpointLoop() {
 }
 
 func (s *store) considerCheckpoint() {
-	if s.needsCheckpoint() {
+	if s.needsCheckpoint() || s.startsDue.Load() {
 		s.checkpointWanted.raise()
 	}
 }
@@ -59,9 +66,10 @@ func (s *store) needsCheckpoint() bool {
 
 // savedLog is what a checkpoint has recorded of a log, to be noted once it has committed.
 type savedLog struct {
-	log     *Log
-	version uint64
-	ends    []savedEnd
+	log       *Log
+	version   uint64
+	committed int64
+	ends      []savedEnd
 }
 
 type savedEnd struct {
@@ -80,7 +88,11 @@ func (s *store) checkpoint() error {
 	afresh := s.manifest.Bloated()
 	update := s.manifest.Begin(afresh)
 	defer update.Close()
-	saved, err := s.saveLogs(update, afresh)
+	saved, whole, err := s.saveLogs(update, afresh)
+	if !whole { // What it has done is kept, but frees nothing.
+		cut = s.replayFrom
+		s.checkpointDue.Store(true)
+	}
 	for _, l := range gone {
 		update.Put(stateKey(l.serial), nil)
 		update.Put(startKey(l.serial), nil)
@@ -116,10 +128,42 @@ func (s *store) commitManifest(update *manifest.Update, replayFrom journal.Posit
 	return err
 }
 
-func (s *store) saveLogs(update *manifest.Update, all bool) (saved []savedLog, err error) {
+// commitLogs records some logs, and leaves the journal as it is.
+func (s *store) commitLogs(logs []*Log) error {
+	update := s.manifest.Begin(false)
+	defer update.Close()
+	var saved []savedLog
+	for _, l := range logs {
+		state, done, err := l.save()
+		if err != nil {
+			return err
+		}
+		update.Put(stateKey(l.serial), state)
+		update.Put(startKey(l.serial), nil) // The state has the start, which a cut may have lowered.
+		saved = append(saved, done)
+	}
+	if err := s.syncDir(); err != nil {
+		return err
+	}
+	if err := s.commitManifest(update, s.replayFrom); err != nil {
+		return err
+	}
+	for _, l := range saved {
+		l.note()
+	}
+	return nil
+}
+
+// saveLogs gives way to cuts, unless it must save all, and reports whether it got to the end.
+func (s *store) saveLogs(update *manifest.Update, all bool) (saved []savedLog, whole bool, err error) {
 	var mu sync.Mutex
+	var gaveWay atomic.Bool
 	err = eachLog(s.allLogs(), func(l *Log) (err error) {
 		if !l.needsSaving(all) {
+			return nil
+		}
+		if !all && (gaveWay.Load() || s.cutsWait()) {
+			gaveWay.Store(true)
 			return nil
 		}
 		var state []byte
@@ -133,14 +177,14 @@ func (s *store) saveLogs(update *manifest.Update, all bool) (saved []savedLog, e
 		saved = append(saved, done)
 		return nil
 	})
-	return saved, err
+	return saved, !gaveWay.Load(), err
 }
 
 // needsSaving leaves out a log that never held a record: it has no trace on disk.
 func (l *Log) needsSaving(evenUnchanged bool) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.version != l.savedVersion || evenUnchanged && (l.lastSegment > 0 || l.deleted())
+	return l.version != l.savedVersion || l.Committed() != l.savedCommitted || evenUnchanged && (l.End() > 0 || l.lastSegment > 0 || l.deleted())
 }
 
 // save encodes the log's state, and syncs the files that it describes.
@@ -148,7 +192,7 @@ func (l *Log) save() (state []byte, saved savedLog, err error) {
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	l.mu.Lock()
-	saved = savedLog{log: l, version: l.version}
+	saved = savedLog{log: l, version: l.version, committed: l.Committed()}
 	if l.deleted() {
 		l.mu.Unlock()
 		return l.appendIdentity(nil, true), saved, nil
@@ -172,7 +216,7 @@ func (l *Log) save() (state []byte, saved savedLog, err error) {
 func (s savedLog) note() {
 	l := s.log
 	l.mu.Lock()
-	l.savedVersion = s.version
+	l.savedVersion, l.savedCommitted = s.version, s.committed
 	for _, end := range s.ends {
 		end.segment.saved = end.sealed
 	}

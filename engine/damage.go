@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"penstock/engine/disk"
 )
 
 // This file holds recovery's comparison of a log with its folder. Only recovery runs, so it takes no lock.
@@ -38,9 +40,20 @@ func (l *Log) checkFiles() error {
 			s.short, l.damage = true, s.corrupt(size, fmt.Errorf("the file is missing or ends early: %d bytes were synced", s.written))
 		} else if s.damaged {
 			l.damage = s.corrupt(0, errEarlierDamage)
+		} else if s.sealed && size > s.written {
+			err = errors.Join(err, s.trimFile())
 		}
 	}
 	return err
+}
+
+// trimFile removes what a cut left beyond the segment's end. No socket can hold those pages now.
+func (s *segment) trimFile() error {
+	f, err := s.log.store.fs.Open(s.path(logSuffix), disk.Write)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Truncate(s.written), f.Close())
 }
 
 // judgeDamage stops a damaged log. If the operator accepts loss, it leaves gaps in the offsets instead.

@@ -21,6 +21,12 @@ func (l *Log) Delete() {
 	l.store.checkpointWanted.raise()
 }
 
+// SetAside is Delete, except that the log's folder is renamed and left for an operator.
+func (l *Log) SetAside() {
+	l.setAside.Store(true)
+	l.Delete()
+}
+
 func (l *Log) deleted() bool { return l.failure.Load() == &ErrDeleted }
 
 // buryDeleted hands the deleted logs to the reaper.
@@ -138,6 +144,9 @@ func (s *store) reap() bool {
 func (s *segment) remove() (err error) {
 	s.discard()
 	st := s.log.store
+	if s.size() == 0 || s.log.setAside.Load() { // A cut has removed an empty one's files, and the names may be another's.
+		return nil
+	}
 	st.paced(func() {
 		err = errors.Join(st.removeIfThere(s.path(indexSuffix)), st.removeIfThere(s.path(logSuffix)))
 	})
@@ -161,6 +170,10 @@ func (s *segment) discard() {
 
 func (l *Log) removeDir() error {
 	st := l.store
+	if l.setAside.Load() {
+		defer st.dirChanged.Store(true)
+		return ignoreMissing(st.fs.Rename(l.dir(), l.dir()+asideSuffix))
+	}
 	entries, err := st.fs.List(l.dir())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -175,9 +188,11 @@ func (l *Log) removeDir() error {
 	return err
 }
 
-func (s *store) removeIfThere(path string) error {
-	if err := s.fs.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
+func (s *store) removeIfThere(path string) error { return ignoreMissing(s.fs.Remove(path)) }
+
+func ignoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
 	}
-	return nil
+	return err
 }

@@ -26,13 +26,16 @@ func (e epochs) latest() int32 {
 	return e[len(e)-1].epoch
 }
 
-// trim forgets the epochs that ended before the log's start.
+// trim forgets the epochs that ended before the log's origin.
 func (e *epochs) trim(start int64) {
 	if n := e.startedBy(start); n > 0 {
 		*e = slices.Delete(*e, 0, n-1)
 		(*e)[0].start = start
 	}
 }
+
+// cut forgets the epochs that begin at an offset or later.
+func (e *epochs) cut(offset int64) { *e = (*e)[:e.startedBy(offset-1)] }
 
 func (e epochs) startedBy(offset int64) int {
 	return sort.Search(len(e), func(i int) bool { return e[i].start > offset })
@@ -48,9 +51,16 @@ func (l *Log) EpochAt(offset int64) (int32, bool) {
 	return -1, false
 }
 
-// EpochEnd returns the largest stored epoch that is not above the given one, or else that one, and the offset at
-// which it ends.
-func (l *Log) EpochEnd(epoch int32) (nearest int32, end int64) {
+// LastEpoch returns the leader epoch of the record before End, or -1 if the log has never held that.
+func (l *Log) LastEpoch() int32 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.epochs.latest()
+}
+
+// EpochEnd returns the largest stored epoch that is not above the given one, and the offset at which it ends.
+// If none is known, it returns the given one, and where the log's first begins.
+func (l *Log) EpochEnd(epoch int32) (nearest int32, end int64, known bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	next := sort.Search(len(l.epochs), func(i int) bool { return l.epochs[i].epoch > epoch })
@@ -61,5 +71,5 @@ func (l *Log) EpochEnd(epoch int32) (nearest int32, end int64) {
 	if next < len(l.epochs) {
 		end = l.epochs[next].start
 	}
-	return nearest, end
+	return nearest, end, next > 0
 }

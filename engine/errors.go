@@ -17,9 +17,13 @@ var (
 	ErrOffline = errors.New("the log is offline")
 	// ErrOutOfRange refuses a read below the start of a log or past its end.
 	ErrOutOfRange = errors.New("the offset is out of range")
+	// ErrBadCopy refuses batches from a leader that are damaged or out of order.
+	ErrBadCopy = errors.New("the leader's batches are damaged")
 	// ErrCold refuses a read that would have to wait for the disk.
 	ErrCold = errors.New("the data is not in memory")
 )
+
+var errCut = errors.New("the records were cut from the log while they were being read")
 
 const acceptLossAdvice = "start once with penstock.recovery.accept.loss=true to give up the records that cannot be read"
 

@@ -38,30 +38,35 @@ type Log struct {
 	id     LogID
 	topic  string
 
-	// Changed under mu, and read without. Invariant: start <= durable <= end.
+	// Changed under mu, and read without. Invariant: start <= committed <= durable <= end.
 	start, durable, end atomic.Int64
+	committed           atomic.Int64 // Raised without mu.
 	failure             atomic.Pointer[error]
 	observer            atomic.Pointer[func()]
 
-	indexing sync.Mutex // Held to load or spill an index.
-	writing  sync.Mutex // Held to change the log's files, so that each has one writer.
-	hasDir   bool       // Guarded by writing.
-	buried   bool       // Handed to the reaper. Owned by the checkpointer.
-	damage   error      // Found by recovery.
+	indexing sync.Mutex  // Held to load or spill an index.
+	writing  sync.Mutex  // Held to change the log's files, so that each has one writer.
+	hasDir   bool        // Guarded by writing.
+	setAside atomic.Bool // It is deleted, but its folder is to be kept.
+	buried   bool        // Handed to the reaper. Owned by the checkpointer.
+	damage   error       // Found by recovery.
 
-	mu           sync.Mutex
-	config       LogConfig
-	segments     []*segment // Oldest first. None is empty, and all but the last are sealed.
-	lastSegment  uint64     // The highest id used, which outlives the segment.
-	epochs       epochs
-	producers    producer.Table
-	version      uint64 // Counts the changes that a checkpoint must record...
-	savedVersion uint64 // ...and those that one has.
-	uncommitted  bool   // It is in the store's list for the next round.
-	run          longRun
-	flush        flushState
-	appendedAt   int64 // In Engine.seconds.
-	cacheUntil   int64 // Likewise: until then, someone is likely to read what is written.
+	mu             sync.Mutex
+	config         LogConfig
+	segments       []*segment // Oldest first. None is empty, and all but the last are sealed.
+	lastSegment    uint64     // The highest id used, which outlives the segment.
+	epochs         epochs
+	producers      producer.Table
+	version        uint64 // Counts the changes that a checkpoint must record...
+	savedVersion   uint64 // ...and those that one has.
+	savedCommitted int64
+	wantedStart    int64       // Start is to move here.
+	suspected      atomic.Bool // A check that a follower asked for is running.
+	uncommitted    bool        // It is in the store's list for the next round.
+	run            longRun
+	flush          flushState
+	appendedAt     int64 // In Engine.seconds.
+	cacheUntil     int64 // Likewise: until then, someone is likely to read what is written.
 }
 
 // ID returns the log's id.
@@ -85,6 +90,28 @@ func (l *Log) Err() error {
 		return *err
 	}
 	return l.store.err()
+}
+
+// Repairable reports whether the log is damaged in a directory that works, so that an empty one could take its place.
+func (l *Log) Repairable() bool {
+	return l.failure.Load() != nil && !l.deleted() && l.store.err() == nil
+}
+
+// Dir returns the one of Options.Dirs that holds the log.
+func (l *Log) Dir() string { return l.store.dir }
+
+// Size returns the bytes in the log's segments.
+func (l *Log) Size() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.size()
+}
+
+func (l *Log) size() (bytes int64) {
+	for _, s := range l.segments {
+		bytes += s.size()
+	}
+	return bytes
 }
 
 // Observe sets the function that is called, with no lock held, after Durable, Start or Err has changed.
@@ -113,26 +140,34 @@ func (l *Log) Append(b batch.Batch, leaderEpoch int32, now int64) (producer.Stor
 	if original, duplicate, err := l.producers.Admit(b, e.producers, now); duplicate || err != nil {
 		return original, err
 	}
+	b.SetBaseOffset(l.End())
+	b.SetLeaderEpoch(leaderEpoch)
+	if err := l.add(b, now); err != nil {
+		return producer.Stored{}, err
+	}
+	return producer.Stored{BaseOffset: b.BaseOffset(), LastOffset: b.LastOffset(), Timestamp: b.MaxTimestamp()}, nil
+}
+
+// add stores a batch that has its offsets.
+func (l *Log) add(b batch.Batch, now int64) error {
 	s, cost := l.active(), int64(len(b))
 	roll := s == nil || l.mustRoll(s, b, now)
 	if roll {
 		cost += segmentOverhead
 	}
 	if !l.store.space.reserve(cost) {
-		return producer.Stored{}, ErrFull
+		return ErrFull
 	}
 	if roll {
-		s = l.roll(l.store.serials.Add(1), l.End(), now)
+		s = l.roll(l.store.serials.Add(1), b.BaseOffset(), now)
 	}
-	b.SetBaseOffset(l.End())
-	b.SetLeaderEpoch(leaderEpoch)
 	l.account(s, b, s.size(), now)
 	l.extend(s, b, b.LastOffset()+1, now)
 	if !l.uncommitted {
 		l.uncommitted = true
 		l.store.addUncommitted(l)
 	}
-	return producer.Stored{BaseOffset: b.BaseOffset(), LastOffset: b.LastOffset(), Timestamp: b.MaxTimestamp()}, nil
+	return nil
 }
 
 // account derives all that the log knows of a batch from its header. Appends and recovery share it.
@@ -171,7 +206,7 @@ func (l *Log) mustRoll(s *segment, b batch.Batch, now int64) bool {
 	if l.config.RetentionMs >= 0 {
 		maxAge = min(maxAge, max(l.config.RetentionMs/4, 1000))
 	}
-	return s.size()+int64(len(b)) > maxBytes || now-s.createdAt >= maxAge || s.end+int64(b.Count())-s.base > math.MaxInt32
+	return s.size()+int64(len(b)) > maxBytes || now-s.createdAt >= maxAge || b.LastOffset()-s.base >= math.MaxInt32
 }
 
 func (l *Log) roll(id uint64, base, now int64) *segment {

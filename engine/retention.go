@@ -18,15 +18,54 @@ func (s *store) enforceRetention() {
 // to rebuild the state of their producers.
 func (s *store) dropExpired() (waiting bool) {
 	now := s.engine.now()
+	s.moveStarts(func(l *Log) int64 {
+		start, more := l.expire(now)
+		waiting = waiting || more
+		return start
+	})
+	return waiting
+}
+
+// AdvanceStart deletes the records below an offset, which is not above Committed and may be inside a batch.
+// Start moves once that is on disk.
+func (l *Log) AdvanceStart(offset int64) {
+	l.mu.Lock()
+	l.wantedStart = max(l.wantedStart, offset)
+	l.mu.Unlock()
+	l.store.startsDue.Store(true)
+	l.store.checkpointWanted.raise()
+}
+
+// advanceStarts first has a checkpoint record the batches that are to go, so that recovery needs none of them.
+func (s *store) advanceStarts() {
+	var logs []*Log
 	starts := map[*Log]int64{}
 	for _, l := range s.allLogs() {
-		start, more := l.expire(now)
-		if waiting = waiting || more; start > l.Start() {
+		l.mu.Lock()
+		if l.wantedStart > l.Start() && l.Err() == nil {
+			if starts[l] = l.wantedStart; l.wantedStart == l.End() {
+				l.seal()
+			}
+			if last := l.segmentFor(l.wantedStart - 1); last != nil && !last.saved {
+				logs = append(logs, l)
+			}
+		}
+		l.mu.Unlock()
+	}
+	if len(logs) > 0 && s.check(s.commitLogs(logs)) != nil || !s.moveStarts(func(l *Log) int64 { return starts[l] }) {
+		s.startsDue.Store(true)
+	}
+}
+
+func (s *store) moveStarts(startOf func(*Log) int64) bool {
+	starts := map[*Log]int64{}
+	for _, l := range s.allLogs() {
+		if start := startOf(l); start > l.Start() {
 			starts[l] = start
 		}
 	}
 	if len(starts) == 0 {
-		return waiting
+		return true
 	}
 	update := s.manifest.Begin(false)
 	defer update.Close()
@@ -41,7 +80,7 @@ func (s *store) dropExpired() (waiting bool) {
 		s.reaper.add(l.trim(start))
 		l.notify()
 	}
-	return waiting
+	return true
 }
 
 // expire returns the offset that the log can start at now, and whether a checkpoint would move that further.
@@ -55,22 +94,19 @@ func (l *Log) expire(now int64) (start int64, waiting bool) {
 	if l.producers.Expire(now-e.opts.ProducerExpiry.Milliseconds(), e.producers) {
 		l.version++
 	}
-	var size int64
-	for _, s := range l.segments {
-		size += s.size()
-	}
+	size := l.size()
 	for _, s := range l.segments {
 		size -= s.size()
 		tooOld := l.config.RetentionMs >= 0 && now-s.newest() > l.config.RetentionMs
 		tooBig := l.config.RetentionBytes >= 0 && size >= l.config.RetentionBytes
-		if !tooOld && !tooBig {
+		if !tooOld && !tooBig && s.end > l.Start() || s.end > l.Committed() {
 			break
 		}
 		if !s.sealed {
 			l.seal()
 		}
 		if waiting = waiting || !s.saved || s.durable < s.size(); !waiting {
-			start = s.end
+			start = max(start, s.end)
 		}
 	}
 	return start, waiting
@@ -89,12 +125,14 @@ func (l *Log) trim(start int64) []*segment {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	n := 0
-	for n < len(l.segments) && l.segments[n].end <= start {
+	for n < len(l.segments) && l.segments[n].end <= start && l.segments[n].saved {
 		n++
 	}
 	dropped := slices.Clone(l.segments[:n])
 	l.segments = slices.Delete(l.segments, 0, n)
 	l.start.Store(max(start, l.Start()))
-	l.epochs.trim(l.Start())
+	if l.epochs.trim(l.origin()); l.Committed() < l.Start() {
+		l.committed.Store(l.Start()) // Only in recovery.
+	}
 	return dropped
 }

@@ -14,6 +14,10 @@ import (
 // readAt fills p from the tail and, for what is older, from the file. The caller has retained the segment.
 func (s *segment) readAt(p []byte, at int64, mayBlock bool) error {
 	s.log.mu.Lock()
+	if at+int64(len(p)) > s.size() {
+		s.log.mu.Unlock()
+		return errCut
+	}
 	inFile := min(max(s.tail.Start()-at, 0), int64(len(p)))
 	s.tail.Copy(p[inFile:], at+inFile)
 	s.log.mu.Unlock()
@@ -43,7 +47,17 @@ func (s *segment) unreadable(at int64, err error) error {
 	if err == nil || errors.Is(err, ErrCold) || disk.IsTransient(err) {
 		return err
 	}
+	if s.outreaches(at + 1) {
+		return errCut
+	}
 	return s.corrupt(at, err)
+}
+
+// outreaches reports whether a cut has ended the segment before a position.
+func (s *segment) outreaches(position int64) bool {
+	s.log.mu.Lock()
+	defer s.log.mu.Unlock()
+	return position > s.size()
 }
 
 // checked stops the log if err is damage.

@@ -14,7 +14,9 @@ const (
 	scrubAge = 7 * 24 * time.Hour
 	// A pause after each step holds the scrub to 8 MiB a second.
 	scrubStepBytes = 256 << 10
-	scrubPause     = time.Second / 32
+	// suspectBytes is more than a follower is sent at once.
+	suspectBytes = 4 << 20
+	scrubPause   = time.Second / 32
 )
 
 // scrubLoop finds rot before it is needed. Reads by sendfile check nothing, so a consumer may find it first.
@@ -27,6 +29,26 @@ func (s *store) scrubLoop() {
 			}
 		}
 	}
+}
+
+// Suspect has the batches from an offset on checked at once, since a follower found them damaged.
+func (l *Log) Suspect(offset int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s := l.segmentFor(offset)
+	if s == nil || l.Err() != nil || l.suspected.Swap(true) {
+		return
+	}
+	end := s.retain().durableMark()
+	l.store.engine.workers.Go(func() {
+		defer l.suspected.Store(false)
+		defer s.release()
+		from, err := s.floor(func(e index.Entry) bool { return e.Offset <= offset && e.Position <= end.position }, true)
+		if err == nil {
+			err = s.scrub(from, end, from.Position+suspectBytes)
+		}
+		_ = l.checked(err)
+	})
 }
 
 // scrubOne checks a segment that is due, and reports whether there was one and all went well.
@@ -45,15 +67,19 @@ func (l *Log) scrubOne() bool {
 	end := s.durableMark()
 	l.mu.Unlock()
 	defer s.release()
-	return l.checked(s.scrub(end)) == nil
+	return l.checked(s.scrub(index.Entry{Offset: s.base}, end, end.position)) == nil
 }
 
-func (s *segment) scrub(end mark) error {
+// scrub checks the batches that begin between an entry and a position.
+func (s *segment) scrub(from index.Entry, end mark, until int64) error {
 	l := s.log
-	c := s.scan(index.Entry{Offset: s.base}, end, true)
+	c := s.scan(from, end, true)
 	defer c.close()
 	var buf []byte
-	for next := int64(scrubStepBytes); c.next(); {
+	for next := from.Position + scrubStepBytes; c.next(); {
+		if c.at > until {
+			return nil
+		}
 		if _, err := c.whole(&buf); err != nil {
 			return err
 		}

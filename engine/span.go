@@ -49,7 +49,7 @@ func (p *Span) Borrow(pieces [][]byte) (more [][]byte, all bool) {
 		return pieces, true
 	}
 	s.log.mu.Lock()
-	if p.at >= s.tail.Start() {
+	if p.at >= s.tail.Start() && p.end <= s.size() {
 		to := min(p.end, p.at+maxLentBytes)
 		pieces = s.tail.Lend(&p.loan, pieces, p.at, to)
 		s.log.mu.Unlock()
@@ -93,6 +93,9 @@ func (p *Span) SendFile(socket, limit int, wake func()) (int, error) {
 	s.log.mu.Unlock()
 	if r := s.pinOpen(); r != nil {
 		defer r.unpin()
+		if s.outreaches(p.end) { // Asked with the file open: after a cut, its name may be another's.
+			return 0, errCut
+		}
 		if length = r.file.Resident(p.at, length); length > 0 {
 			n, err := r.file.SendTo(socket, p.at, int(length))
 			if p.at += int64(n); n == 0 && err == nil {
@@ -101,6 +104,9 @@ func (p *Span) SendFile(socket, limit int, wake func()) (int, error) {
 			r.readAhead(p.at)
 			return n, err
 		}
+	}
+	if s.outreaches(p.end) {
+		return 0, errCut
 	}
 	p.load(wake)
 	return 0, nil

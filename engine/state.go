@@ -48,13 +48,13 @@ func decodeHead(b []byte) (head, error) {
 // appendIdentity encodes all that the manifest keeps of a deleted log, and the start of a live one's state.
 func (l *Log) appendIdentity(b []byte, deleted bool) []byte {
 	b = kbin.AppendInt32(kbin.AppendUuid(b, l.id.Topic), l.id.Partition)
-	return kbin.AppendBool(kbin.AppendString(b, l.topic), deleted)
+	return kbin.AppendBool(kbin.AppendBool(kbin.AppendString(b, l.topic), l.setAside.Load()), deleted)
 }
 
 // appendState encodes the log as of its end. It holds once each segment's fileSize is synced.
 func (l *Log) appendState(b []byte) []byte {
 	b = binary.BigEndian.AppendUint64(l.appendIdentity(b, false), l.lastSegment)
-	b = kbin.AppendInt64(kbin.AppendInt64(b, l.Start()), l.End())
+	b = kbin.AppendInt64(kbin.AppendInt64(kbin.AppendInt64(b, l.Start()), l.Committed()), l.End())
 	b = kbin.AppendArrayLen(b, len(l.epochs))
 	for _, e := range l.epochs {
 		b = kbin.AppendInt64(kbin.AppendInt32(b, e.epoch), e.start)
@@ -75,12 +75,14 @@ func (l *Log) appendState(b []byte) []byte {
 func (s *store) restoreLog(serial uint64, state []byte) (*Log, error) {
 	r := kbin.Reader{Src: state}
 	l := s.addLog(serial, LogID{Topic: r.Uuid(), Partition: r.Int32()}, r.String())
-	if r.Bool() {
+	if l.setAside.Store(r.Bool()); r.Bool() {
 		l.failure.Store(&ErrDeleted)
 		return l, nil
 	}
 	l.lastSegment = uint64(r.Int64())
 	l.start.Store(r.Int64())
+	l.savedCommitted = r.Int64()
+	l.committed.Store(l.savedCommitted)
 	l.end.Store(r.Int64())
 	l.durable.Store(l.End())
 	for range r.ArrayLen() {

@@ -44,6 +44,7 @@ type store struct {
 	longRuns queue
 	flushes  queue
 	reaper   reaper
+	cuts     cuts
 
 	dirMu      sync.Mutex
 	dirChanged atomic.Bool // A log's directory was made or removed since dir was last synced.

@@ -1,74 +1,99 @@
 package replication
 
 import (
+	"cmp"
 	"errors"
+	"slices"
+	"sync"
 	"sync/atomic"
 
 	"penstock/engine"
 	"penstock/engine/batch"
 	"penstock/engine/producer"
 	"penstock/replication/metadata"
+	"penstock/replication/replica"
 )
 
-// Why a partition turns a request away.
+// Why a partition turns a request away, besides the reasons in package replica.
 var (
-	ErrNotLeader         = errors.New("this node does not lead the partition; refresh metadata")
-	ErrFencedEpoch       = errors.New("the request's leader epoch is older than the partition's; refresh metadata")
-	ErrUnknownEpoch      = errors.New("the request's leader epoch is newer than this node knows; retry")
-	ErrNotEnoughReplicas = errors.New("fewer replicas are in sync than min.insync.replicas demands; retry")
+	ErrFencedEpoch  = errors.New("the request's leader epoch is older than the partition's; refresh metadata")
+	ErrUnknownEpoch = errors.New("the request's leader epoch is newer than this node knows; retry")
+	ErrNewLeader    = errors.New("the new leader does not yet know how much was committed; retry")
 )
 
 // NoEpoch stands for a leader epoch that the client does not know.
-const NoEpoch = -1
+const NoEpoch = replica.NoEpoch
 
-// Partition is this node's replica of a partition. Its methods are safe for concurrent use, and those that only read
-// take no lock.
+// Partition is a partition as this node sees it, with its replica if it has one. When it gains, loses or replaces the
+// replica, another Partition takes this one's place in the topic, and this one is retired: it serves nobody again.
+//
+// Its methods are safe for concurrent use, and those that only read take no lock.
 type Partition struct {
-	topic    *Topic
-	log      *engine.Log
+	topic *Topic
+	index int32
+	log   *engine.Log // Nil if this node has no replica.
+
+	// Changed under mu, and read without.
 	state    atomic.Pointer[metadata.Partition] // Points into an image, which never changes.
+	term     atomic.Pointer[replica.Term]
+	retired  atomic.Bool
+	proposes atomic.Bool // It is in the proposer's queue.
 	watchers watchers
+
+	mu        sync.Mutex
+	replica   *replica.Replica
+	feeds     []*feed
+	following following
 }
 
-func newPartition(topic *Topic, log *engine.Log, state *metadata.Partition) *Partition {
-	p := &Partition{topic: topic, log: log}
-	p.state.Store(state)
-	log.Observe(p.watchers.tell)
-	return p
-}
-
-func (p *Partition) update(state *metadata.Partition) {
-	old := p.state.Swap(state)
-	if old.Leader != state.Leader || old.LeaderEpoch != state.LeaderEpoch {
-		p.watchers.tell()
-	}
-}
-
-// resign ends the leadership of a partition that has left the metadata, for those who still hold it.
-func (p *Partition) resign() {
-	p.update(&metadata.Partition{Leader: -1, LeaderEpoch: p.LeaderEpoch()})
-}
-
-// Log returns the partition's log, for reading.
+// Log returns the replica's log, for reading. It is nil if this node has none, and then Err and ReadErr are not.
 func (p *Partition) Log() *engine.Log { return p.log }
 
+// State returns the partition's metadata, which the caller must not change.
+func (p *Partition) State() *metadata.Partition { return p.state.Load() }
+
 // LeaderEpoch returns the current leader's epoch.
-func (p *Partition) LeaderEpoch() int32 { return p.state.Load().LeaderEpoch }
+func (p *Partition) LeaderEpoch() int32 { return p.State().LeaderEpoch }
 
-// HighWatermark returns the offset below which every in-sync replica has the log on disk. The leader is the only one.
-func (p *Partition) HighWatermark() int64 { return p.log.Durable() }
+// HighWatermark returns the offset below which every in-sync replica is known to have the log on disk.
+func (p *Partition) HighWatermark() int64 { return p.log.Committed() }
 
-// Err says why the partition cannot serve clients: ErrNotLeader, or its log's error. It is nil if it can.
-func (p *Partition) Err() error { return p.errIn(p.state.Load()) }
-
-func (p *Partition) errIn(state *metadata.Partition) error {
-	if err := p.log.Err(); err != nil {
-		return err
+// Latest is HighWatermark, once that is sure to be no lower than any earlier leader's.
+func (p *Partition) Latest() (int64, error) {
+	term, high := p.term.Load(), p.HighWatermark()
+	switch {
+	case term == nil:
+		return high, replica.ErrNotLeader
+	case high < term.Start:
+		return high, ErrNewLeader
 	}
-	if state.Leader != p.topic.nodeID {
-		return ErrNotLeader
+	return high, nil
+}
+
+// Retired reports whether the topic has been deleted, or has another Partition in this one's place.
+func (p *Partition) Retired() bool { return p.retired.Load() }
+
+// Err says why the partition cannot serve as the leader: replica.ErrNotLeader, or its log's error. It is nil if it can.
+func (p *Partition) Err() error {
+	if p.topic.deleted.Load() {
+		return engine.ErrDeleted
 	}
-	return nil
+	if p.log == nil || p.Retired() {
+		return replica.ErrNotLeader
+	}
+	if term := p.term.Load(); term == nil || !term.Serving() {
+		return cmp.Or(p.log.Err(), replica.ErrNotLeader)
+	}
+	return p.log.Err()
+}
+
+// ReadErr is Err for a consumer that may read from a follower. Only one in the ISR will do.
+func (p *Partition) ReadErr() error {
+	err := p.Err()
+	if s, self := p.State(), p.topic.manager.self.Node; err != nil && !p.Retired() && s.Leader != self && slices.Contains(s.ISR, self) {
+		return p.log.Err()
+	}
+	return err
 }
 
 // CheckEpoch compares the leader epoch that a client takes to be current with ours. NoEpoch always passes.
@@ -83,18 +108,41 @@ func (p *Partition) CheckEpoch(current int32) error {
 	}
 }
 
-// Append adds a validated batch as the leader, under the terms of engine.Log.Append. toAll says that the producer will
-// wait for the high watermark, and so wants a refusal if too few replicas stand behind it.
-func (p *Partition) Append(b batch.Batch, toAll bool, now int64) (producer.Stored, error) {
-	state := p.state.Load()
-	if err := p.errIn(state); err != nil {
-		return producer.Stored{}, err
+// Append adds a validated batch as the leader, under the terms of [replica.Replica.Append] and [engine.Log.Append].
+// The term says when it is stored.
+func (p *Partition) Append(b batch.Batch, toAll bool, now int64) (producer.Stored, *replica.Term, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.replica == nil {
+		return producer.Stored{}, nil, p.Err()
 	}
-	// A minimum above the replication factor could never be met, so it means "all of them".
-	if toAll && len(state.ISR) < min(p.topic.Settings().MinISR, len(state.Replicas)) {
-		return producer.Stored{}, ErrNotEnoughReplicas
+	stored, term, err := p.replica.Append(b, toAll, now)
+	if err == nil {
+		for _, f := range p.feeds {
+			f.sendNow()
+		}
 	}
-	return p.log.Append(b, state.LeaderEpoch, now)
+	return stored, term, err
+}
+
+// DeleteBefore is [replica.Replica.DeleteBefore].
+func (p *Partition) DeleteBefore(offset int64) (*replica.Term, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.replica == nil {
+		return nil, p.Err()
+	}
+	return p.replica.DeleteBefore(offset)
+}
+
+// Holder is [replica.Replica.Holder]. wanted runs under the partition's lock.
+func (p *Partition) Holder(offset int64, wanted func(node int32) bool) (node int32, found bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.replica == nil {
+		return 0, false
+	}
+	return p.replica.Holder(offset, wanted)
 }
 
 // EpochAt returns the leader epoch in which offset was written, or will be if it is the log's end.
@@ -114,12 +162,13 @@ func (p *Partition) EpochEnd(epoch int32) (nearest int32, end int64) {
 	case epoch == current:
 		return current, p.log.End()
 	default:
-		return p.log.EpochEnd(epoch)
+		nearest, end, _ = p.log.EpochEnd(epoch)
+		return nearest, end
 	}
 }
 
-// Watch has w told of every change to the high watermark, the log's start, the leader epoch or Err, until Unwatch. A
-// change may fall between the caller's last look and this call, so look again after it.
+// Watch has w told of every change to the high watermark, the log's start, the state, a term or Err, until Unwatch.
+// A change may fall between the caller's last look and this call, so look again after it.
 func (p *Partition) Watch(w *Watch) { p.watchers.add(w) }
 
 // Unwatch ends a Watch; once it returns, the watcher is not called again. It does nothing if w does not watch p.

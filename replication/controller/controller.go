@@ -1,15 +1,17 @@
 // Package controller decides how the cluster's metadata changes.
 //
 // A decision is made from an image and becomes a command. Whether it still holds is judged when the command is
-// applied, so decisions need no lock and nothing is remembered from one term of leadership to the next.
+// applied, so any node may decide, with no lock. Only the watch over the nodes runs on Raft's leader alone.
 package controller
 
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"penstock/replication/metadata"
 	"penstock/replication/quorum"
@@ -30,14 +32,22 @@ type Options struct {
 	// OnChange is given newer and newer images, one call at a time, from this start's registration on. It may miss
 	// images, but it has seen a change before [Controller.Image] shows it and before the call that made it returns.
 	OnChange func(*metadata.Image)
+
+	// The rest is for [Controller.Govern].
+	Lease             time.Duration // How long a node may be silent.
+	RebalanceInterval time.Duration // Zero leaves leadership where it is.
+	// Refuses dials a node, and reports whether that was refused: its process is then gone.
+	Refuses func(context.Context, *metadata.Node) bool
+	Logger  *slog.Logger
 }
 
-// Controller changes the metadata. Its methods may be called concurrently, once Register has succeeded.
+// Controller changes the metadata. Its methods may be called concurrently, once Register or Observe has succeeded.
 // After an error from the log or the context, a change may have been made all the same.
 type Controller struct {
 	log     Log
 	options Options
 
+	current    atomic.Bool // The log has shown this start a current image. Before that it may be replaying history.
 	publishing sync.Mutex
 	published  atomic.Pointer[metadata.Image]
 
@@ -58,9 +68,37 @@ func (c *Controller) Image() *metadata.Image { return c.published.Load() }
 func (c *Controller) publish() {
 	c.publishing.Lock()
 	defer c.publishing.Unlock()
-	if image := c.log.Image(); image != c.published.Load() {
+	if image := c.log.Image(); c.current.Load() && image != c.published.Load() {
 		c.options.OnChange(image)
 		c.published.Store(image)
+	}
+}
+
+// Observe takes the place of Register on a node that is only a controller.
+func (c *Controller) Observe(ctx context.Context) error {
+	_, err := c.log.CatchUp(ctx)
+	if err == nil {
+		c.beginPublishing()
+	}
+	return err
+}
+
+func (c *Controller) beginPublishing() {
+	c.current.Store(true)
+	c.publish()
+	c.log.Watch(c.publish) // For changes that no caller waits for.
+}
+
+// propose repeats a command while the controller changes, which is safe because a command may be applied twice.
+func (c *Controller) propose(ctx context.Context, command metadata.Command) ([]error, error) {
+	for {
+		verdicts, err := c.log.Propose(ctx, command)
+		if !errors.Is(err, quorum.ErrNotLeader) {
+			return verdicts, err
+		}
+		if _, err := c.log.CatchUp(ctx); err != nil {
+			return nil, err
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -11,6 +12,9 @@ import (
 // MaxPerRequest bounds the partitions that one request may create, and the topics that it may delete. It is Kafka's
 // figure, and keeps a single entry of the log small.
 const MaxPerRequest = 10_000
+
+// ErrUnknownTopic refuses a change to a topic that does not exist.
+var ErrUnknownTopic = errors.New("no topic has this name")
 
 // TopicSpec asks for a topic. The controller keeps its map and slices.
 type TopicSpec struct {

@@ -26,12 +26,13 @@ func (m *Image) Apply(c Command) (*Image, []error) {
 type draft struct {
 	Image
 	names, ids *iradix.Txn[*Topic]
+	owned      map[TopicID]*Topic // Those whose partitions no image shares yet.
 	touched    []TopicID
 	changed    bool
 }
 
 func (m *Image) draft() *draft {
-	return &draft{Image: *m, names: m.byName.Txn(), ids: m.byID.Txn()}
+	return &draft{Image: *m, names: m.byName.Txn(), ids: m.byID.Txn(), owned: map[TopicID]*Topic{}}
 }
 
 func (d *draft) finish() *Image {
@@ -54,6 +55,9 @@ func (d *draft) checkNewName(name string) error {
 
 // put adds a topic, or replaces the one with its id and name.
 func (d *draft) put(t *Topic) {
+	if d.owned[t.ID] != t {
+		delete(d.owned, t.ID)
+	}
 	d.names.Insert(appendFolded(nil, t.Name), t)
 	if old, replaced := d.ids.Insert(slices.Clone(t.ID[:]), t); replaced {
 		d.usage = d.usage.minus(old.usage())

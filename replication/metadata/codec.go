@@ -38,6 +38,30 @@ func (e *encoder) node(n *Node) {
 		e.int32(p.Port)
 	})
 	encodeList(e, n.Directories, e.string)
+	e.string(n.PeerAddress)
+	e.int32(int32(n.State))
+	e.int32(n.Defaults.MinISR)
+	e.bool(n.Defaults.Unclean)
+	e.int(n.Served.Epoch)
+	encodeList(e, n.Served.Directories, e.string)
+}
+
+func (e *encoder) bool(b bool) {
+	if b {
+		e.int(1)
+	} else {
+		e.int(0)
+	}
+}
+
+func (e *encoder) member(m Member) {
+	e.int32(m.Node)
+	e.int(m.Epoch)
+}
+
+func (e *encoder) partitionID(id PartitionID) {
+	e.id(id.Topic)
+	e.int32(id.Index)
 }
 
 func encodeList[T any](e *encoder, list []T, encode func(T)) {
@@ -151,9 +175,15 @@ func (d *decoder) node() *Node {
 		Endpoints: decodeList(d, func() Endpoint {
 			return Endpoint{Listener: d.string(), Host: d.string(), Port: d.int32()}
 		}),
-		Directories: decodeList(d, d.string),
+		Directories: decodeList(d, d.string), PeerAddress: d.string(), State: NodeState(d.int32()),
+		Defaults: Policy{MinISR: d.int32(), Unclean: d.bool()},
+		Served:   Footprint{Epoch: d.int(), Directories: decodeList(d, d.string)},
 	}
 }
+
+func (d *decoder) bool() bool               { return d.int() != 0 }
+func (d *decoder) member() Member           { return Member{Node: d.int32(), Epoch: d.int()} }
+func (d *decoder) partitionID() PartitionID { return PartitionID{Topic: d.id(), Index: d.int32()} }
 
 func decodeList[T any](d *decoder, decode func() T) []T {
 	n := d.length()

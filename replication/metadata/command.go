@@ -18,6 +18,14 @@ const (
 	kindCreateTopics       kind = 2
 	kindDeleteTopics       kind = 3
 	kindReserveProducerIDs kind = 4
+	kindSetNodeStates      kind = 5
+	kindUnregisterNode     kind = 6
+	kindDisownReplicas     kind = 7
+	kindChangePartitions   kind = 8
+	kindElectLeaders       kind = 9
+	kindReassign           kind = 10
+	kindAddPartitions      kind = 11
+	kindSetConfigs         kind = 12
 )
 
 // EncodeCommand returns c's kind and fields, sealed.
@@ -40,6 +48,22 @@ func DecodeCommand(sealed []byte) (Command, error) {
 			return decodeDeleteTopics(d)
 		case kindReserveProducerIDs:
 			return decodeReserveProducerIDs(d)
+		case kindSetNodeStates:
+			return decodeSetNodeStates(d)
+		case kindUnregisterNode:
+			return decodeUnregisterNode(d)
+		case kindDisownReplicas:
+			return decodeDisownReplicas(d)
+		case kindChangePartitions:
+			return decodeChangePartitions(d)
+		case kindElectLeaders:
+			return decodeElectLeaders(d)
+		case kindReassign:
+			return decodeReassign(d)
+		case kindAddPartitions:
+			return decodeAddPartitions(d)
+		case kindSetConfigs:
+			return decodeSetConfigs(d)
 		default:
 			d.fail(fmt.Sprintf("there is no command of kind %d", k))
 			return nil

@@ -21,7 +21,7 @@ type NewTopic struct {
 	ID      TopicID
 	Name    string
 	Configs map[string]string
-	// Replicas lists each partition's nodes. The first leads, and all are in sync.
+	// Replicas lists each partition's nodes. Those that are active are in sync, and the first of them leads.
 	Replicas [][]int32
 }
 
@@ -46,14 +46,29 @@ func (d *draft) create(n NewTopic, maxPartitions int64) error {
 	if err := d.checkReplicas(n.Replicas); err != nil {
 		return err
 	}
-	t := &Topic{ID: n.ID, Name: n.Name, Configs: n.Configs, Partitions: make([]Partition, len(n.Replicas))}
-	for i, replicas := range n.Replicas {
-		t.Partitions[i] = Partition{Leader: replicas[0], Replicas: replicas, ISR: replicas}
+	t := &Topic{ID: n.ID, Name: n.Name, Configs: n.Configs}
+	t.Partitions = d.newPartitions(n.Replicas, d.policyOf(t))
+	return d.putWithinLimits(t, maxPartitions)
+}
+
+func (m *Image) newPartitions(replicas [][]int32, policy Policy) []Partition {
+	partitions := make([]Partition, len(replicas))
+	for i, nodes := range replicas {
+		partitions[i] = Partition{Leader: NoLeader, Replicas: nodes, ISR: nodes}
+		m.settle(&partitions[i], policy)
 	}
-	switch total := d.usage.plus(t.usage()); {
+	return partitions
+}
+
+func (d *draft) putWithinLimits(t *Topic, maxPartitions int64) error {
+	more := t.usage()
+	if old := d.topic(t.ID); old != nil {
+		more = more.minus(old.usage())
+	}
+	switch total := d.usage.plus(more); {
 	case int64(total.partitions) > maxPartitions:
 		return fmt.Errorf("%w: the cluster has %d partitions and may have %d, so %d more do not fit; "+
-			"delete topics or raise penstock.max.partitions", ErrLimit, d.usage.partitions, maxPartitions, len(t.Partitions))
+			"delete topics or raise penstock.max.partitions", ErrLimit, d.usage.partitions, maxPartitions, more.partitions)
 	case total.configBytes > maxConfigBytes:
 		return fmt.Errorf("%w: the configs of all topics may take %d bytes; shorten them or delete topics",
 			ErrLimit, maxConfigBytes)
@@ -74,13 +89,20 @@ func (m *Image) checkReplicas(partitions [][]int32) error {
 			return fmt.Errorf("%w: partition %d has %d replicas and partition 0 has %d; give each the same number",
 				ErrInvalidAssignment, p, len(replicas), len(partitions[0]))
 		}
-		for i, id := range replicas {
-			switch {
-			case m.Node(id) == nil:
-				return fmt.Errorf("%w: partition %d names broker %d, which is not registered", ErrInvalidAssignment, p, id)
-			case slices.Contains(replicas[:i], id):
-				return fmt.Errorf("%w: partition %d names broker %d twice", ErrInvalidAssignment, p, id)
-			}
+		if err := m.checkNodes(p, replicas); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *Image) checkNodes(partition int, replicas []int32) error {
+	for i, id := range replicas {
+		switch {
+		case m.Node(id) == nil:
+			return fmt.Errorf("%w: partition %d names broker %d, which is not registered", ErrInvalidAssignment, partition, id)
+		case slices.Contains(replicas[:i], id):
+			return fmt.Errorf("%w: partition %d names broker %d twice", ErrInvalidAssignment, partition, id)
 		}
 	}
 	return nil

@@ -6,9 +6,7 @@
 package metadata
 
 import (
-	"cmp"
 	"iter"
-	"slices"
 
 	iradix "github.com/hashicorp/go-immutable-radix/v2"
 )
@@ -17,6 +15,8 @@ import (
 type Image struct {
 	clusterID      string
 	nodes          []*Node // Ascending by id.
+	nodeConfigs    map[int32]map[string]string
+	defaultPolicy  Policy // Follows from the two above.
 	lastNodeEpoch  int64
 	nextProducerID int64
 	deleted        deletedIDs
@@ -25,22 +25,6 @@ type Image struct {
 	byID   *iradix.Tree[*Topic]
 	usage  usage
 	step   *step
-}
-
-// Node is a broker, as it last registered.
-type Node struct {
-	ID int32
-	// Epoch is different, and higher, at each registration.
-	Epoch       int64
-	Rack        string
-	Endpoints   []Endpoint
-	Directories []string // The ids of its log directories.
-}
-
-// Endpoint is where clients of one listener reach a node. An empty host means the address that the client dialled.
-type Endpoint struct {
-	Listener, Host string
-	Port           int32
 }
 
 // Empty returns the image that precedes the first command.
@@ -56,21 +40,6 @@ func (m *Image) NextProducerID() int64 { return m.nextProducerID }
 
 // PartitionCount is the number of partitions of all topics.
 func (m *Image) PartitionCount() int { return m.usage.partitions }
-
-// Nodes returns the registered nodes, ascending by id.
-func (m *Image) Nodes() []*Node { return m.nodes }
-
-// Node returns nil if the node has never registered.
-func (m *Image) Node(id int32) *Node {
-	if i, ok := m.findNode(id); ok {
-		return m.nodes[i]
-	}
-	return nil
-}
-
-func (m *Image) findNode(id int32) (int, bool) {
-	return slices.BinarySearchFunc(m.nodes, id, func(n *Node, id int32) int { return cmp.Compare(n.ID, id) })
-}
 
 // Topic returns nil if there is no topic of that name. It does not allocate.
 func (m *Image) Topic(name string) *Topic {

@@ -8,56 +8,54 @@ import (
 // RegisterNode records that a node has started, and founds the cluster if it is the first.
 //
 // The node may have lost writes that it had already shown to others, so it never resumes a leadership: it gets a
-// new epoch, and so does every partition that it leads.
+// new epoch, and begins fenced.
 type RegisterNode struct {
 	ClusterID string
-	// Node's Epoch is that of the registration to be replaced, or 0 if there is none.
+	// Node's Epoch is that of the registration to be replaced, or 0 if there is none. Its State and Served are ignored.
 	Node Node
 }
 
 func (c RegisterNode) apply(d *draft) []error {
-	at, known := d.findNode(c.Node.ID)
-	var epoch int64
-	if known {
-		epoch = d.nodes[at].Epoch
+	node, previous := c.Node, d.Node(c.Node.ID)
+	if previous == nil {
+		previous = &Node{}
 	}
+	sameDisk := slices.ContainsFunc(node.Directories, func(id string) bool { return slices.Contains(previous.Directories, id) })
 	switch {
 	case c.ClusterID == "" || d.clusterID != "" && d.clusterID != c.ClusterID:
 		return []error{fmt.Errorf("%w: it names %q, and this is %q", ErrOtherCluster, c.ClusterID, d.clusterID)}
-	case c.Node.Epoch != epoch:
-		return []error{fmt.Errorf("%w: node %d is at epoch %d, not %d", ErrStale, c.Node.ID, epoch, c.Node.Epoch)}
+	case node.ID < 0 || node.Epoch != previous.Epoch:
+		return []error{fmt.Errorf("%w: node %d is at epoch %d, not %d", ErrStale, node.ID, previous.Epoch, node.Epoch)}
+	case previous.State != Fenced && !sameDisk:
+		return []error{fmt.Errorf("%w: another process with other directories is node %d; stop it, or give this one another node.id",
+			ErrNodeInUse, node.ID)}
 	}
-
-	d.changed = true
 	d.clusterID = c.ClusterID
 	d.lastNodeEpoch++
-	node := c.Node
-	node.Epoch = d.lastNodeEpoch
-	d.nodes = slices.Clone(d.nodes)
-	if known {
-		d.nodes[at] = &node
-	} else {
-		d.nodes = slices.Insert(d.nodes, at, &node)
+	node.Epoch, node.State, node.Served = d.lastNodeEpoch, Fenced, previous.Served
+	d.putNode(&node)
+	if d.findDefaultPolicy() {
+		d.reviseWhere(nil, nil)
 	}
-	for t := range d.Topics() {
-		if slices.ContainsFunc(t.Partitions, func(p Partition) bool { return p.Leader == node.ID }) {
-			d.put(t.withNewEpochs(node.ID))
-		}
-	}
+	d.reviseWhere([]int32{node.ID}, func(p *Partition) { p.Offline = without(p.Offline, node.ID) })
 	return []error{nil}
 }
 
-// withNewEpochs returns a copy of t in which leader's partitions have begun a new leadership.
-func (t *Topic) withNewEpochs(leader int32) *Topic {
-	next := *t
-	next.Partitions = slices.Clone(t.Partitions)
-	for i := range next.Partitions {
-		if p := &next.Partitions[i]; p.Leader == leader {
-			p.LeaderEpoch++
-			p.PartitionEpoch++
-		}
+func (d *draft) putNode(n *Node) {
+	d.changed, d.nodes = true, slices.Clone(d.nodes)
+	if at, known := d.findNode(n.ID); known {
+		d.nodes[at] = n
+	} else {
+		d.nodes = slices.Insert(d.nodes, at, n)
 	}
-	return &next
+}
+
+// current returns a copy of a node, unless another start has taken that one's place.
+func (m *Image) current(who Member) (*Node, error) {
+	if n := m.Node(who.Node); n != nil && n.Epoch == who.Epoch {
+		return new(*n), nil
+	}
+	return nil, fmt.Errorf("%w: node %d, at epoch %d", ErrSuperseded, who.Node, who.Epoch)
 }
 
 func (RegisterNode) kind() kind { return kindRegisterNode }

@@ -1,6 +1,9 @@
 package metadata
 
-import "slices"
+import (
+	"maps"
+	"slices"
+)
 
 // Snapshot returns the whole image, sealed. Equal images give equal bytes.
 func (m *Image) Snapshot() []byte {
@@ -9,6 +12,10 @@ func (m *Image) Snapshot() []byte {
 	e.int(m.lastNodeEpoch)
 	e.int(m.nextProducerID)
 	encodeList(&e, m.nodes, e.node)
+	encodeList(&e, slices.Sorted(maps.Keys(m.nodeConfigs)), func(node int32) {
+		e.int32(node)
+		e.configs(m.nodeConfigs[node])
+	})
 	encodeList(&e, m.deleted.recent, e.id)
 	encodeList(&e, m.deleted.older, e.id)
 	encodeList(&e, slices.Collect(m.Topics()), e.topic)
@@ -23,6 +30,10 @@ func Restore(snapshot []byte) (*Image, error) {
 		m.lastNodeEpoch = d.int()
 		m.nextProducerID = d.int()
 		m.nodes = decodeList(d, d.node)
+		for range d.length() {
+			m.setNodeConfigs(d.int32(), d.configs())
+		}
+		m.findDefaultPolicy()
 		m.deleted.recent = decodeList(d, d.id)
 		m.deleted.older = decodeList(d, d.id)
 		for _, t := range decodeList(d, d.topic) {
@@ -40,8 +51,16 @@ func (e *encoder) topic(t *Topic) {
 		e.int32(p.Leader)
 		e.int32(p.LeaderEpoch)
 		e.int32(p.PartitionEpoch)
-		e.nodeIDs(p.Replicas)
-		e.nodeIDs(p.ISR)
+		e.int32(p.MinISR)
+		e.int32(p.LossyEpoch)
+		for _, nodes := range [][]int32{p.Replicas, p.ISR, p.ELR, p.Offline, p.Adding, p.Removing} {
+			e.nodeIDs(nodes)
+		}
+		encodeList(e, p.LastKnown, func(c Candidate) {
+			e.int32(c.Node)
+			e.int32(c.LastEpoch)
+			e.int(c.End)
+		})
 	})
 }
 
@@ -49,7 +68,9 @@ func (d *decoder) topic() *Topic {
 	return &Topic{ID: d.id(), Name: d.string(), Configs: d.configs(), Partitions: decodeList(d, func() Partition {
 		return Partition{
 			Leader: d.int32(), LeaderEpoch: d.int32(), PartitionEpoch: d.int32(),
-			Replicas: d.nodeIDs(), ISR: d.nodeIDs(),
+			MinISR: d.int32(), LossyEpoch: d.int32(),
+			Replicas: d.nodeIDs(), ISR: d.nodeIDs(), ELR: d.nodeIDs(), Offline: d.nodeIDs(), Adding: d.nodeIDs(), Removing: d.nodeIDs(),
+			LastKnown: decodeList(d, func() Candidate { return Candidate{Node: d.int32(), LastEpoch: d.int32(), End: d.int()} }),
 		}
 	})}
 }

@@ -19,14 +19,6 @@ type Topic struct {
 	Partitions []Partition
 }
 
-// Partition says where a partition is stored and who leads it.
-type Partition struct {
-	Leader int32
-	// LeaderEpoch rises with each new leadership, PartitionEpoch with any change at all.
-	LeaderEpoch, PartitionEpoch int32
-	Replicas, ISR               []int32
-}
-
 // MaxNameLength is the longest name that a topic may have.
 const MaxNameLength = 249
 
