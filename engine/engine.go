@@ -85,7 +85,7 @@ type Engine struct {
 	logs map[LogID]*Log
 }
 
-// Open recovers the logs in the directories, and formats those that are empty.
+// Open recovers the logs in the directories, and formats those that are empty. If one cannot be opened, the error is a [DirError].
 func Open(o Options) (*Engine, error) {
 	o = o.withDefaults()
 	e := &Engine{opts: o, producers: producer.NewBudget(o.MaxProducers), failed: make(chan error, 1), logs: map[LogID]*Log{}}
@@ -150,6 +150,23 @@ func (e *Engine) release() {
 		s.release()
 	}
 	e.memory.pool.Close()
+}
+
+// DirStatus describes one of Options.Dirs.
+type DirStatus struct {
+	Path                    string
+	Err                     error // Wraps ErrOffline once the directory has failed.
+	TotalBytes, UsableBytes int64 // Of its volume, as measured in the last few seconds or before it failed.
+}
+
+// Dirs describes the directories, in the order of Options.Dirs. It does no I/O.
+func (e *Engine) Dirs() []DirStatus {
+	dirs := make([]DirStatus, len(e.stores))
+	for i, s := range e.stores {
+		volume := s.space.volume.Load()
+		dirs[i] = DirStatus{Path: s.dir, Err: s.err(), TotalBytes: volume.Total, UsableBytes: volume.Free}
+	}
+	return dirs
 }
 
 // Failed delivers an error once every directory has failed.

@@ -27,6 +27,16 @@ var errCut = errors.New("the records were cut from the log while they were being
 
 const acceptLossAdvice = "start once with penstock.recovery.accept.loss=true to give up the records that cannot be read"
 
+// DirError is why [Open] could not open one of Options.Dirs. Its text names the directory already.
+type DirError struct {
+	Dir     string
+	Damaged bool // Its journal or manifest is damaged or missing, as opposed to a call that failed.
+	Err     error
+}
+
+func (e *DirError) Unwrap() error { return e.Err }
+func (e *DirError) Error() string { return e.Err.Error() }
+
 // CorruptError is damage to a segment that had been synced.
 type CorruptError struct {
 	Path string

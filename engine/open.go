@@ -21,16 +21,21 @@ var logDirName = regexp.MustCompile(`^.+-\d+\.(\d{1,18})$`)
 // open brings the store to where it was: the last checkpoint, and then the journal.
 func (s *store) open() error {
 	err := s.recover()
-	switch {
-	case errors.Is(err, journal.ErrDamaged):
-		return fmt.Errorf("%w; check penstock.journal.dirs, restore %s from a backup, or %s", err, s.dir, acceptLossAdvice)
-	case errors.Is(err, manifest.ErrDamaged), errors.Is(err, manifest.ErrMissing):
-		return fmt.Errorf("%w; nothing was changed: restore %s from a backup", err, s.dir)
-	case err != nil:
-		return fmt.Errorf("open %s: %w", s.dir, err)
+	if err == nil {
+		s.measureSpace()
+		err = s.err()
 	}
-	s.measureSpace()
-	return s.err()
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, journal.ErrDamaged):
+		err = fmt.Errorf("%w; check penstock.journal.dirs, restore %s from a backup, or %s", err, s.dir, acceptLossAdvice)
+		return &DirError{Dir: s.dir, Damaged: true, Err: err}
+	case errors.Is(err, manifest.ErrDamaged), errors.Is(err, manifest.ErrMissing):
+		return &DirError{Dir: s.dir, Damaged: true, Err: fmt.Errorf("%w; nothing was changed: restore %s from a backup", err, s.dir)}
+	default:
+		return &DirError{Dir: s.dir, Err: fmt.Errorf("open %s: %w", s.dir, err)}
+	}
 }
 
 func (s *store) recover() error {

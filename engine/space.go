@@ -32,6 +32,7 @@ type space struct {
 	settled  atomic.Int64 // Of those, the ones that were written or dropped.
 	limit    atomic.Int64 // How far reserved may go.
 	starved  atomic.Bool
+	volume   atomic.Pointer[disk.Space] // As last measured.
 
 	mu         sync.Mutex
 	hasBallast bool
@@ -86,6 +87,7 @@ func (s *store) measureSpace() {
 	if s.check(err) != nil {
 		return
 	}
+	sp.volume.Store(&volume)
 	sp.limit.Store(settled + volume.Free - sp.floor - growth)
 	sp.starved.Store(volume.Free < sp.floor/2)
 
