@@ -74,11 +74,13 @@ func (m *Manager) proposeLoop() {
 			p.report(func(r *replica.Replica) replica.Effects {
 				if change, stands := r.Proposal(); stands {
 					changes = append(changes, change)
-					m.logProposal(p, change)
 				}
 				return 0
 			})
 		}
+		m.warnOf(changes, "giving up leadership, as this node's disk hangs or no follower reaches it",
+			func(c metadata.PartitionChange) bool { return c.Kind == metadata.Resign })
+		m.warnOf(changes, "dropping followers that lag from the ISR", func(c metadata.PartitionChange) bool { return len(c.Leaving) > 0 })
 		for some := range slices.Chunk(changes, maxProposed) {
 			ctx, cancel := context.WithTimeout(m.ctx, proposeTimeout)
 			err := m.options.Propose(ctx, metadata.ChangePartitions{From: m.self, Changes: some})
@@ -89,12 +91,14 @@ func (m *Manager) proposeLoop() {
 	}
 }
 
-func (m *Manager) logProposal(p *Partition, change metadata.PartitionChange) {
-	switch {
-	case change.Kind == metadata.Resign:
-		m.logger.Warn("giving up leadership, as this node's disk hangs or no follower reaches it", "partition", p.log.Name())
-	case len(change.Leaving) > 0:
-		m.logger.Warn("dropping followers that lag from the ISR", "partition", p.log.Name(), "nodes", change.Leaving)
+// warnOf logs one line for all the changes of a kind, since a fault seldom strikes one partition alone.
+func (m *Manager) warnOf(changes []metadata.PartitionChange, message string, is func(metadata.PartitionChange) bool) {
+	found := slices.DeleteFunc(slices.Clone(changes), func(c metadata.PartitionChange) bool { return !is(c) })
+	if len(found) == 0 {
+		return
+	}
+	if t := m.TopicByID(found[0].ID.Topic); t != nil {
+		m.logger.Warn(message, "partitions", len(found), "topic", t.Name, "partition", found[0].ID.Index, "leaving", found[0].Leaving)
 	}
 }
 

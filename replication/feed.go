@@ -61,6 +61,9 @@ func (fd *feed) send() {
 	}
 	limit, paced := maxRunBytes, f.lane != inSync && throttled(p.topic.Settings().LeaderThrottled, p.index, f.manager.self.Node)
 	if paced {
+		if f.flush() != nil || !f.manager.outgoing.await(f.ctx) {
+			return
+		}
 		limit = f.manager.outgoing.portion(limit)
 	}
 	defer f.span.Release()
@@ -75,8 +78,8 @@ func (fd *feed) send() {
 		fd.told = marks
 		f.out.writeSpan(f.ctx, message{kind: kindRecords, subscription: fd.id, x: marks.Start, y: marks.High}, &f.span)
 	}
-	if paced && f.flush() == nil {
-		f.manager.outgoing.pay(f.ctx, size)
+	if paced {
+		f.manager.outgoing.charge(size)
 	}
 	if fd.behind += size; !more {
 		fd.behind = 0

@@ -182,14 +182,16 @@ func (l *link) read() error {
 		if s == nil {
 			continue
 		}
+		if p := s.partition; l.route.lane != inSync && throttled(p.topic.Settings().FollowerThrottled, p.index, m.self.Node) {
+			if idle(); !m.incoming.await(l.ctx) {
+				return nil
+			}
+			m.incoming.charge(len(msg.payload))
+		}
 		if now == 0 {
 			now = time.Now().UnixMilli()
 		}
 		s.receive(msg, now)
-		if p := s.partition; l.route.lane != inSync && throttled(p.topic.Settings().FollowerThrottled, p.index, m.self.Node) {
-			idle()
-			m.incoming.pay(l.ctx, len(msg.payload))
-		}
 	}
 }
 

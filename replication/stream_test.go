@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
+	"net"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -261,4 +263,44 @@ func TestADeclaredSizeCostsNoMemory(t *testing.T) {
 	if _, err := in.next(func() {}); err == nil || len(in.buf) > idleBufferBytes {
 		t.Errorf("got %v, with a buffer of %d bytes", err, len(in.buf))
 	}
+}
+
+// FuzzStream gives a leader whatever a follower might send, and a follower whatever a leader might.
+func FuzzStream(f *testing.F) {
+	subscribe := subscribeMessage(replica.Request{Subscription: 1, Partition: metadata.PartitionID{Topic: theTopic}, LastEpoch: NoEpoch})
+	var opening []byte
+	for _, m := range []message{{kind: kindOpen}, subscribe, progressMessage(1, replica.Progress{Durable: 1 << 40}), {kind: kindUnsubscribe, subscription: 1, x: 1}} {
+		opening = append(appendHeader(opening, m, len(m.payload)), m.payload...)
+	}
+	f.Add(opening)
+	f.Add(append(appendHeader(nil, message{kind: kindRecords, subscription: 1, y: 9}, 70), make([]byte, 70)...))
+	f.Add(appendHeader(nil, verdictMessage(1, replica.Verdict{Kind: replica.Diverged, Offset: -5}), 0))
+	f.Fuzz(func(t *testing.T, sent []byte) {
+		c := newCluster(t, 2, patient)
+		c.sever(0, 1)
+		c.create(0, 1)
+		leader, follower := c.nodes[0], c.nodes[1]
+		leader.append("one")
+
+		near, far := net.Pipe()
+		leader.manager.Load().ServeFollower(far, c.current().Node(1).Member())
+		go func() { _, _ = io.Copy(io.Discard, near) }()
+		_, _ = near.Write(sent) // It may be refused midway.
+		_ = near.Close()
+
+		p := follower.partition()
+		p.mu.Lock()
+		s := p.following.subscription
+		p.mu.Unlock()
+		in := inbound{source: bytes.NewReader(sent), maxPayload: len(sent), heard: new(atomic.Bool)}
+		for m, err := in.next(func() {}); err == nil; m, err = in.next(func() {}) {
+			m.subscription = s.request.Subscription
+			s.receive(m, 1)
+		}
+		for _, n := range c.nodes {
+			if log := n.partition().log; log.Committed() > log.End() || log.End() < 0 {
+				t.Errorf("node %d has committed up to %d, and ends at %d", n.id, log.Committed(), log.End())
+			}
+		}
+	})
 }

@@ -34,11 +34,17 @@ func (t *throttle) portion(limit int) int {
 	return int(min(t.rate*throttleStep.Seconds()+1, float64(limit)))
 }
 
-// pay waits until bytes that have been moved are within the rate.
-func (t *throttle) pay(ctx context.Context, bytes int) {
-	for wait := t.owed(bytes); wait > 0 && sleep(ctx, wait); wait = t.owed(0) {
+// await waits until what has been moved is within the rate, and reports false if ctx ends first.
+func (t *throttle) await(ctx context.Context) bool {
+	for wait := t.owed(0); wait > 0; wait = t.owed(0) {
+		if !sleep(ctx, wait) {
+			return false
+		}
 	}
+	return true
 }
+
+func (t *throttle) charge(bytes int) { t.owed(bytes) }
 
 func (t *throttle) owed(more int) time.Duration {
 	t.mu.Lock()
