@@ -37,7 +37,7 @@ func (s *Server) checkAPIVersions(req *kmsg.ApiVersionsRequest) error {
 	if namesCluster != namesNode {
 		return kerr.InvalidRequest
 	}
-	if namesCluster && (*req.ClusterID != s.controller.Image().ClusterID() || req.NodeID != s.config.NodeID) {
+	if namesCluster && (*req.ClusterID != s.controller.Image().ClusterID() || req.NodeID != s.config().NodeID) {
 		return kerr.RebootstrapRequired
 	}
 	return nil

@@ -2,6 +2,7 @@ package api
 
 import (
 	"penstock/net/loop"
+	"penstock/net/peer"
 	"penstock/net/wire"
 )
 
@@ -11,6 +12,7 @@ type connection struct {
 	conn   *loop.Conn
 	wake   func() // conn.Wake, bound once so that passing it allocates nothing.
 	call   call
+	peers  peer.Acceptor // Nil if the listener takes none.
 
 	produces        produces
 	fetcher         fetcher
@@ -21,24 +23,38 @@ func newConnection(s *Server, conn *loop.Conn, listener string) *connection {
 	c := &connection{server: s, conn: conn, wake: conn.Wake}
 	c.produces.watch.Watcher = c
 	c.call = call{ctx: s.ctx, listener: listener, local: conn.LocalAddr()}
+	if s.peers != nil {
+		c.peers = s.peers(listener)
+	}
 	return c
 }
 
 // Admit refuses a frame by its first bytes, so that one we would not serve is never buffered.
 func (c *connection) Admit(head []byte, size int) error {
-	_, _, err := c.server.registry.admit(head, size)
+	_, _, err := c.admit(head, size)
 	return err
+}
+
+func (c *connection) admit(head []byte, size int) (*api, int16, error) {
+	a, version, err := c.server.registry.admit(head, size)
+	if err == nil && a != &greeting && c.conn.Surplus() {
+		err = errSurplus
+	}
+	return a, version, err
 }
 
 // Handle dispatches a request. Requests take effect in the order they came: only Produce may start while earlier ones
 // are unanswered, and every other handler holds back the frames behind it.
 func (c *connection) Handle(frame []byte) loop.Outcome {
-	a, version, err := c.server.registry.admit(frame, len(frame))
+	a, version, err := c.admit(frame, len(frame))
 	if err != nil {
 		return c.refuse(err)
 	}
 	if !a.overlaps && c.conn.Queued() > 0 {
 		return loop.Later
+	}
+	if a == &greeting {
+		return c.greet(frame)
 	}
 	h, body, err := wire.ParseHeader(frame, a.flexibleFrom)
 	switch {

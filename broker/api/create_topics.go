@@ -61,10 +61,10 @@ func (s *Server) topicSpec(t kmsg.CreateTopicsRequestTopic) (spec controller.Top
 	}
 	spec.Partitions, spec.ReplicationFactor = int(t.NumPartitions), int(t.ReplicationFactor)
 	if spec.Partitions == useDefault {
-		spec.Partitions = int(s.config.NumPartitions)
+		spec.Partitions = int(s.config().NumPartitions)
 	}
 	if spec.ReplicationFactor == useDefault {
-		spec.ReplicationFactor = int(s.config.DefaultReplicationFactor)
+		spec.ReplicationFactor = int(s.config().DefaultReplicationFactor)
 	}
 	return spec, nil
 }
@@ -122,7 +122,7 @@ func (s *Server) createdTopic(
 }
 
 func (s *Server) createdConfigs(overrides map[string]string) []kmsg.CreateTopicsResponseTopicConfig {
-	entries := s.config.DescribeTopic(overrides)
+	entries := s.config().DescribeTopic(overrides)
 	configs := make([]kmsg.CreateTopicsResponseTopicConfig, len(entries))
 	for i, e := range entries {
 		configs[i] = kmsg.CreateTopicsResponseTopicConfig{

@@ -72,7 +72,7 @@ func (s *Server) planDeletions(req *kmsg.DeleteTopicsRequest) []deletion {
 	}
 	deletions, counts := distinct(all, func(d deletion) topicRef { return d.topicRef })
 	for i, d := range deletions {
-		if counts[d.topicRef] > 1 && s.config.DeleteTopics {
+		if counts[d.topicRef] > 1 && s.config().DeleteTopics {
 			deletions[i].err = refusal{kerr.InvalidRequest, "the request names the topic more than once"}
 		}
 	}
@@ -83,9 +83,9 @@ func (s *Server) planDeletion(image *metadata.Image, ref topicRef, version int16
 	const disabled = "topics cannot be deleted while delete.topic.enable is false"
 	var topic *metadata.Topic
 	switch {
-	case !s.config.DeleteTopics && version < deleteDisabledFrom:
+	case !s.config().DeleteTopics && version < deleteDisabledFrom:
 		return deletion{ref, refusal{kerr.InvalidRequest, disabled}}
-	case !s.config.DeleteTopics:
+	case !s.config().DeleteTopics:
 		return deletion{ref, refusal{kerr.TopicDeletionDisabled, disabled}}
 	case ref.hasName == ref.hasID():
 		return deletion{ref, refusal{kerr.InvalidRequest, "give either the topic's name or its id"}}

@@ -36,7 +36,7 @@ func (s *Server) describeCluster(c *call, req *kmsg.DescribeClusterRequest) kmsg
 	}
 
 	image := s.controller.Image()
-	resp.ClusterID, resp.ControllerID = image.ClusterID(), s.config.NodeID
+	resp.ClusterID, resp.ControllerID = image.ClusterID(), s.config().NodeID
 	for _, b := range advertisedBrokers(c, image) {
 		resp.Brokers = append(resp.Brokers,
 			kmsg.DescribeClusterResponseBroker{NodeID: b.NodeID, Host: b.Host, Port: b.Port, Rack: b.Rack})

@@ -58,7 +58,7 @@ func (s *Server) configsOf(image *metadata.Image, resource configResource, names
 	switch resource.kind {
 	case kmsg.ConfigResourceTypeTopic:
 		if topic := image.Topic(resource.name); topic != nil {
-			return s.config.DescribeTopic(topic.Configs, names...), nil
+			return s.config().DescribeTopic(topic.Configs, names...), nil
 		}
 		if err := metadata.CheckName(resource.name); err != nil {
 			return nil, err
@@ -67,11 +67,11 @@ func (s *Server) configsOf(image *metadata.Image, resource configResource, names
 	case kmsg.ConfigResourceTypeBroker:
 		switch resource.name {
 		case "":
-			return s.config.DescribeCluster(names...), nil
-		case strconv.Itoa(int(s.config.NodeID)):
-			return s.config.DescribeBroker(names...), nil
+			return s.config().DescribeCluster(names...), nil
+		case strconv.Itoa(int(s.config().NodeID)):
+			return s.config().DescribeBroker(names...), nil
 		}
-		return nil, refusal{kerr.InvalidRequest, fmt.Sprintf("this is node %d; ask each node for its own configs", s.config.NodeID)}
+		return nil, refusal{kerr.InvalidRequest, fmt.Sprintf("this is node %d; ask each node for its own configs", s.config().NodeID)}
 	default:
 		return nil, refusal{kerr.InvalidRequest, "only topics and brokers have configs here"}
 	}

@@ -9,6 +9,7 @@ import (
 	"penstock/engine/batch"
 	"penstock/engine/producer"
 	"penstock/replication"
+	"penstock/replication/replica"
 )
 
 // errorCodes maps what the layers below report to what Kafka's clients know.
@@ -16,10 +17,12 @@ var errorCodes = []struct {
 	cause error
 	kafka *kerr.Error
 }{
-	{replication.ErrNotLeader, kerr.NotLeaderForPartition},
+	{replica.ErrNotLeader, kerr.NotLeaderForPartition},
 	{replication.ErrFencedEpoch, kerr.FencedLeaderEpoch},
 	{replication.ErrUnknownEpoch, kerr.UnknownLeaderEpoch},
-	{replication.ErrNotEnoughReplicas, kerr.NotEnoughReplicas},
+	{replication.ErrNewLeader, kerr.OffsetNotAvailable},
+	{replica.ErrNotEnoughReplicas, kerr.NotEnoughReplicas},
+	{replica.ErrUncommitted, kerr.OffsetOutOfRange},
 	{engine.ErrOutOfRange, kerr.OffsetOutOfRange},
 	{engine.ErrDeleted, kerr.UnknownTopicOrPartition},
 	{engine.ErrTooLarge, kerr.RecordListTooLarge},

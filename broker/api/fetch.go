@@ -58,7 +58,7 @@ func newFetchReply(c *connection, h wire.Header, req *wire.FetchRequest) *fetchR
 	}
 	f.c, f.header = c, h
 	f.fromReplica, f.readCommitted = req.ReplicaID >= 0, req.ReadCommitted
-	f.maxBytes = min(int(req.MaxBytes), c.server.config.FetchMaxBytes)
+	f.maxBytes = min(int(req.MaxBytes), c.server.config().FetchMaxBytes)
 	f.minBytes = min(int(req.MinBytes), f.maxBytes)
 	f.deadline = c.conn.Now().Add(min(time.Duration(req.MaxWaitMs)*time.Millisecond, maxFetchWait))
 	return f

@@ -6,6 +6,7 @@ import (
 
 	"penstock/engine"
 	"penstock/replication"
+	"penstock/replication/replica"
 )
 
 // Negative timestamps ask for a place in the log rather than a time.
@@ -69,7 +70,7 @@ func (s *Server) listOffset(
 		return noOffset, kerr.UnsupportedVersion
 	}
 	if c.ctx.Err() != nil { // Each lookup may read the disk, and a node that is stopping should not wait for thousands.
-		return noOffset, replication.ErrNotLeader
+		return noOffset, replica.ErrNotLeader
 	}
 	p, err := s.ledPartition(topic, asked.Partition, asked.CurrentLeaderEpoch)
 	if err != nil {

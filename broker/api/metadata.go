@@ -22,7 +22,7 @@ func (s *Server) metadata(c *call, req *kmsg.MetadataRequest) kmsg.Response {
 	resp := kmsg.NewPtrMetadataResponse()
 	resp.Brokers = advertisedBrokers(c, image)
 	resp.ClusterID = new(image.ClusterID())
-	resp.ControllerID = s.config.NodeID // Clients send admin requests there, and any broker takes them.
+	resp.ControllerID = s.config().NodeID // Clients send admin requests there, and any broker takes them.
 	if req.IncludeClusterAuthorizedOperations {
 		resp.AuthorizedOperations = clusterOperations
 	}
@@ -36,7 +36,7 @@ func (s *Server) metadata(c *call, req *kmsg.MetadataRequest) kmsg.Response {
 		resp.Topics = describeByID(image, ids, resp.Brokers)
 	default:
 		resp.Topics = describeByName(image, names, resp.Brokers)
-		if s.config.AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < autoCreateFlagFrom) {
+		if s.config().AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < autoCreateFlagFrom) {
 			s.autoCreate(c, resp.Topics)
 		}
 	}

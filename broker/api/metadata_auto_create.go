@@ -59,7 +59,7 @@ func (s *Server) autoCreate(c *call, topics []kmsg.MetadataResponseTopic) {
 
 func (s *Server) autoSpec(name string) controller.TopicSpec {
 	spec := controller.TopicSpec{
-		Name: name, Partitions: int(s.config.NumPartitions), ReplicationFactor: int(s.config.DefaultReplicationFactor),
+		Name: name, Partitions: int(s.config().NumPartitions), ReplicationFactor: int(s.config().DefaultReplicationFactor),
 	}
 	if metadata.IsInternal(name) {
 		spec.Partitions, spec.Configs = internalPartitions, internalConfigs[name]

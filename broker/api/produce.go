@@ -10,6 +10,7 @@ import (
 	"penstock/net/loop"
 	"penstock/net/wire"
 	"penstock/replication"
+	"penstock/replication/replica"
 )
 
 // What a producer waits for.
@@ -61,8 +62,9 @@ type produceJob struct {
 type produceTarget struct {
 	partition    *replication.Partition
 	settings     *replication.Settings
-	recompressed batch.Batch // To be stored in place of what was sent, if not nil.
-	end          int64       // The offset after the batch, once it is stored.
+	recompressed batch.Batch   // To be stored in place of what was sent, if not nil.
+	term         *replica.Term // The leadership that stored it.
+	end          int64         // The offset after the batch, once it is stored.
 	err          error
 }
 
@@ -81,7 +83,7 @@ func (j *produceJob) release() {
 // A request that is too much work for the loop to validate is left unconsumed while a worker does it, which keeps the
 // appends of a connection in the order they came.
 func (c *connection) produce(h wire.Header, body []byte) loop.Outcome {
-	if c.produces.waitingBytes >= maxWaitingReplyBytes || c.server.engine.Congested(c.wake) {
+	if c.produces.waitingBytes >= maxWaitingReplyBytes || c.server.replicas.Congested(c.wake) {
 		return loop.Later
 	}
 	job, checked := c.produces.offloaded, true
@@ -134,7 +136,7 @@ func (j *produceJob) appendAll() (firstErr error) {
 		if target.err == nil {
 			target.err = j.append(target, j.request.Partitions[i].Records, result)
 		}
-		if target.partition != nil {
+		if target.partition != nil && target.partition.Log() != nil {
 			result.LogStartOffset = target.partition.Log().Start()
 		}
 		if target.err != nil {
@@ -152,11 +154,11 @@ func (j *produceJob) append(target *produceTarget, b batch.Batch, result *wire.P
 	if target.recompressed != nil {
 		b = target.recompressed
 	}
-	stored, err := target.partition.Append(b, j.request.Acks == acksAll, j.now)
+	stored, term, err := target.partition.Append(b, j.request.Acks == acksAll, j.now)
 	if err != nil {
 		return err
 	}
-	target.end, result.BaseOffset = stored.LastOffset+1, stored.BaseOffset
+	target.term, target.end, result.BaseOffset = term, stored.LastOffset+1, stored.BaseOffset
 	if target.settings.Rules.LogAppendTime {
 		result.LogAppendTime = stored.Timestamp
 	}

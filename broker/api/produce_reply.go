@@ -1,6 +1,7 @@
 package api
 
 import (
+	"errors"
 	"sync"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"penstock/net/loop"
 	"penstock/net/wire"
 	"penstock/replication"
+	"penstock/replication/replica"
 )
 
 // Bounds on how long a reply waits. Kafka does not wait for its disk, so a producer whose timeout is tiny or unset
@@ -34,7 +36,8 @@ type produceReply struct {
 // produceWait is a stored batch that the producer may not yet be told of.
 type produceWait struct {
 	partition *replication.Partition
-	end       int64 // The offset that the partition must reach.
+	term      *replica.Term
+	end       int64 // The offset that the term must reach.
 	place     int   // Where its result is in the frame.
 }
 
@@ -47,7 +50,7 @@ func (c *connection) newProduceReply(job *produceJob) *produceReply {
 	r.frame = job.request.AppendResponse(r.frame, job.header, job.results)
 	for i := range job.targets {
 		if target := &job.targets[i]; target.err == nil {
-			r.waits = append(r.waits, produceWait{target.partition, target.end, job.results[i].Place()})
+			r.waits = append(r.waits, produceWait{target.partition, target.term, target.end, job.results[i].Place()})
 		}
 	}
 	c.produces.waitingBytes += len(r.frame)
@@ -82,19 +85,17 @@ func (r *produceReply) Poll(out *loop.Output) loop.Status {
 }
 
 // settle reports whether a wait is over. A batch that was appended may yet be read whatever has gone wrong since, so
-// the only failure is the one that leaves its fate open.
+// the only failures are those that leave its fate open.
 func (r *produceReply) settle(wait *produceWait, now time.Time) bool {
-	reached := wait.partition.HighWatermark()
-	if r.acks == acksLeader {
-		reached = wait.partition.Log().Durable()
-	}
-	if reached >= wait.end {
-		return true
-	}
-	if wait.partition.Err() == nil && now.Before(r.deadline) {
+	switch stored, err := wait.term.Stored(wait.end, r.acks == acksAll); {
+	case stored:
+	case errors.Is(err, replica.ErrStalled):
+		wire.FailProduceResult(r.frame, wait.place, kerr.NotEnoughReplicasAfterAppend.Code)
+	case err != nil || !now.Before(r.deadline):
+		wire.FailProduceResult(r.frame, wait.place, kerr.RequestTimedOut.Code)
+	default:
 		return false
 	}
-	wire.FailProduceResult(r.frame, wait.place, kerr.RequestTimedOut.Code)
 	return true
 }
 

@@ -11,6 +11,7 @@ import (
 	"penstock/net/wire"
 	"penstock/replication"
 	"penstock/replication/metadata"
+	"penstock/replication/replica"
 )
 
 const (
@@ -62,7 +63,7 @@ func (j *produceJob) routeTo(topic *replication.Topic, index int32) produceTarge
 	case metadata.IsInternal(topic.Name):
 		return produceTarget{err: errInternalTopic}
 	default:
-		return produceTarget{partition: partition, settings: topic.Settings()}
+		return produceTarget{partition: partition, settings: topic.Settings(), err: partition.Err()}
 	}
 }
 
@@ -91,7 +92,7 @@ func (j *produceJob) validateOnWorker(ctx context.Context) {
 		switch {
 		case target.err != nil:
 		case ctx.Err() != nil:
-			target.err = replication.ErrNotLeader // The node is stopping.
+			target.err = replica.ErrNotLeader // The node is stopping.
 		case j.recompressedBytes >= maxRecompressedBytes:
 			target.err = errRecompression
 		default:

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"penstock/net/loop"
+	"penstock/net/peer"
 	"penstock/net/wire"
 )
 
@@ -55,6 +56,13 @@ func (s *Server) apis() []api {
 	}
 }
 
+// controllerKeys are the APIs that a controller's listener serves too: those that need only the metadata.
+var controllerKeys = []kmsg.Key{
+	kmsg.ApiVersions, kmsg.DescribeCluster, kmsg.DescribeQuorum, kmsg.AddRaftVoter, kmsg.RemoveRaftVoter,
+	kmsg.UnregisterBroker, kmsg.DescribeConfigs, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs,
+	kmsg.ElectLeaders, kmsg.AlterPartitionAssignments, kmsg.ListPartitionReassignments,
+}
+
 // registry is indexed by key, with nil for the keys that are not served.
 type registry []*api
 
@@ -82,6 +90,9 @@ func (r registry) admit(head []byte, size int) (a *api, version int16, err error
 	key, version, ok := wire.Peek(head)
 	if !ok {
 		return nil, 0, wire.ErrShort
+	}
+	if key == peer.Key && size <= peer.MaxFrameBytes {
+		return &greeting, version, nil
 	}
 	if key < 0 || int(key) >= len(r) || r[key] == nil {
 		return nil, 0, fmt.Errorf("API key %d (%s) is not served", key, kmsg.NameForKey(key))

@@ -7,6 +7,7 @@ package api
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
@@ -14,31 +15,40 @@ import (
 	"penstock/broker/config"
 	"penstock/engine"
 	"penstock/net/loop"
+	"penstock/net/peer"
 	"penstock/replication"
 	"penstock/replication/controller"
+	"penstock/replication/quorum"
 )
 
 // Options are the parts of a node that requests act on.
 type Options struct {
-	Config     *config.Config
+	Config     func() *config.Config // The latest, with the dynamic configs applied. Every Fetch calls it.
 	Controller *controller.Controller
+	Quorum     *quorum.Quorum
 	Replicas   *replication.Manager
 	Engine     *engine.Engine
 	Logger     *slog.Logger
+
+	// Peers returns what decides on other nodes' connections to a listener, or nil if that takes none. It may be nil.
+	Peers func(listener string) peer.Acceptor
 }
 
 // Server holds what all connections share.
 type Server struct {
-	config     *config.Config
+	config     func() *config.Config
 	controller *controller.Controller
-	replicas   *replication.Manager
+	quorum     *quorum.Quorum
+	replicas   *replication.Manager // Nil on a controller's listeners, as are the engine and the sessions.
 	engine     *engine.Engine
+	peers      func(listener string) peer.Acceptor
 	logger     *slog.Logger
 	sessions   *sessionCache
 
-	registry  registry
-	coldBytes *semaphore.Weighted // Counts the bytes of the large cold requests being served.
-	coldCalls *semaphore.Weighted
+	forController bool
+	registry      registry
+	coldBytes     *semaphore.Weighted // Counts the bytes of the large cold requests being served.
+	coldCalls     *semaphore.Weighted
 
 	refusalLoggedAt atomic.Int64 // Unix seconds.
 
@@ -46,19 +56,32 @@ type Server struct {
 	cancel context.CancelFunc
 }
 
-// New returns a server. It serves the connections that are given to the result of Accept.
+// New returns the server for a broker's listeners. It serves the connections that are given to the result of Accept.
 func New(o Options) *Server {
+	s := newServer(o)
+	s.replicas, s.engine, s.sessions = o.Replicas, o.Engine, newSessionCache(o.Config())
+	s.registry = newRegistry(s.apis())
+	return s
+}
+
+// NewController returns the server for a controller's listeners, which needs neither Replicas nor Engine.
+func NewController(o Options) *Server {
+	s := newServer(o)
+	s.forController = true
+	s.registry = newRegistry(slices.DeleteFunc(s.apis(), func(a api) bool { return !slices.Contains(controllerKeys, a.key) }))
+	return s
+}
+
+func newServer(o Options) *Server {
 	s := &Server{
 		config:     o.Config,
 		controller: o.Controller,
-		replicas:   o.Replicas,
-		engine:     o.Engine,
+		quorum:     o.Quorum,
+		peers:      o.Peers,
 		logger:     o.Logger,
-		sessions:   newSessionCache(o.Config),
 		coldBytes:  semaphore.NewWeighted(listFrameBytes),
 		coldCalls:  semaphore.NewWeighted(maxColdCalls),
 	}
-	s.registry = newRegistry(s.apis())
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }

@@ -12,6 +12,7 @@ type census struct {
 
 	mu        sync.Mutex
 	total     int
+	surplus   int // Counted in nothing else.
 	byAddress tally
 }
 
@@ -29,9 +30,24 @@ func (c *census) enter(address netip.Addr) error {
 	return nil
 }
 
-func (c *census) leave(address netip.Addr) {
+// enterSurplus finds room for a connection that enter has refused, in case it turns out to be a node's.
+func (c *census) enterSurplus() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.surplus >= maxSurplus {
+		return false
+	}
+	c.surplus++
+	return true
+}
+
+func (c *census) leave(address netip.Addr, surplus bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if surplus {
+		c.surplus--
+		return
+	}
 	c.total--
 	c.byAddress.add(address, -1)
 }

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"net"
 	"net/netip"
 	"sync/atomic"
 	"time"
@@ -24,6 +25,9 @@ type Conn struct {
 	quarantine int
 	postponed  bool
 	turn       turn
+	arrivedAt  instant
+	surplus    bool           // It is over a cap on connections, and may only detach.
+	heir       func(net.Conn) // Takes over the socket at the end of the turn.
 
 	// What is known of the socket. An edge is reported once, so these stay set until a system call says otherwise.
 	readable, writable bool

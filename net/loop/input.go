@@ -59,7 +59,7 @@ func (c *Conn) handleFrames() {
 			c.consume(frame)
 		}
 		switch {
-		case outcome == Close:
+		case outcome == Close, c.heir != nil:
 			c.phase = draining
 		case outcome == Later, outcome == Hold && c.queue.len > 0:
 			c.pause = outcome

@@ -19,12 +19,14 @@ func (c *Conn) arrive() {
 		l.postpone(c)
 		return
 	}
-	c.phase, c.writable = open, true
+	c.phase, c.writable, c.arrivedAt = open, true, l.clock.now
 	l.conns[c.fd] = c
 	l.keepSweeping()
 	if err := l.poller.AddReadWrite(&netpoll.PollAttachment{FD: c.fd}, true); err != nil {
 		c.drop(err)
 	} else if !c.survive(func() { c.handler = c.accept(c) }) {
+		c.close()
+	} else if c.surplus && !mayDetach(c.handler) {
 		c.close()
 	}
 }
@@ -89,7 +91,7 @@ func (c *Conn) finish() {
 		c.survive(c.handler.Closed)
 	}
 	c.handler = nil
-	c.loop.server.census.leave(c.remote.Addr())
+	c.loop.server.census.leave(c.remote.Addr(), c.surplus)
 	c.loop.population.Add(-1)
 }
 

@@ -124,14 +124,19 @@ func (l *listener) admit(fd int, remote netip.AddrPort) {
 		_ = unix.Close(fd)
 		return
 	}
-	if err := s.census.enter(remote.Addr()); err != nil {
-		s.refusals.log(slog.LevelWarn, "refused a connection", "client", remote, "cause", err)
-		_ = unix.Close(fd)
-		return
+	full := s.census.enter(remote.Addr())
+	if full != nil {
+		s.refusals.log(slog.LevelWarn, "too many connections; only other nodes are let in", "client", remote, "cause", full)
+		if !s.census.enterSurplus() {
+			_ = unix.Close(fd)
+			return
+		}
 	}
 	home := s.quietestLoop()
 	home.population.Add(1)
-	newConn(home, fd, local, remote, l.accept).Wake()
+	c := newConn(home, fd, local, remote, l.accept)
+	c.surplus = full != nil
+	c.Wake()
 }
 
 func configure(fd int) error {

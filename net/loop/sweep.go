@@ -68,6 +68,9 @@ func (c *Conn) overdue(now instant, pressed bool) error {
 	options, waited := &c.loop.server.options, now.since(c.patience.since)
 	newcomer := c.in.lastBytes == 0
 	hoarding := pressed && (c.in.claim.inLine || max(len(c.in.own), len(c.out.own)) > smallBytes)
+	if c.surplus {
+		return exceeded(now.since(c.arrivedAt), surplusTimeout, "there are too many connections, and it did not greet as a node")
+	}
 	switch c.patience.awaited {
 	case awaitsRequest:
 		if newcomer {

@@ -65,6 +65,10 @@ func (c *Conn) takeTurn() {
 		c.close()
 		return
 	}
+	if c.heir != nil {
+		c.bequeath()
+		return
+	}
 	if c.hasSaidAll() {
 		c.discardInput()
 		c.close()
