@@ -36,7 +36,7 @@ func (s *Server) createTopics(c *call, req *kmsg.CreateTopicsRequest) kmsg.Respo
 	creations := s.controller.CreateTopics(ctx, specs, req.ValidateOnly)
 
 	resp := kmsg.NewPtrCreateTopicsResponse()
-	defaults := s.createdConfigs(nil)
+	defaults := createdDefaults{}
 	for i, topic := range topics {
 		outcome := controller.Creation{Err: refusals[i]}
 		if outcome.Err == nil {
@@ -100,9 +100,12 @@ func requestedReplicas(assignment []kmsg.CreateTopicsRequestTopicReplicaAssignme
 	return replicas, nil
 }
 
-// createdTopic reports on one topic. All that have no configs of their own share defaults.
+// createdDefaults are shared by the topics of one request that have no configs of their own, by replication factor.
+type createdDefaults map[int16][]kmsg.CreateTopicsResponseTopicConfig
+
+// createdTopic reports on one topic.
 func (s *Server) createdTopic(
-	name string, outcome controller.Creation, defaults []kmsg.CreateTopicsResponseTopicConfig,
+	name string, outcome controller.Creation, defaults createdDefaults,
 ) kmsg.CreateTopicsResponseTopic {
 	t := kmsg.NewCreateTopicsResponseTopic()
 	t.Topic = name
@@ -114,15 +117,17 @@ func (s *Server) createdTopic(
 	created := outcome.Topic
 	t.TopicID = created.ID
 	t.NumPartitions, t.ReplicationFactor = int32(len(created.Replicas)), int16(len(created.Replicas[0]))
-	t.Configs = defaults
 	if len(created.Configs) > 0 {
-		t.Configs = s.createdConfigs(created.Configs)
+		t.Configs = s.createdConfigs(created)
+	} else if t.Configs = defaults[t.ReplicationFactor]; t.Configs == nil {
+		t.Configs = s.createdConfigs(created)
+		defaults[t.ReplicationFactor] = t.Configs
 	}
 	return t
 }
 
-func (s *Server) createdConfigs(overrides map[string]string) []kmsg.CreateTopicsResponseTopicConfig {
-	entries := s.config().DescribeTopic(overrides)
+func (s *Server) createdConfigs(topic metadata.NewTopic) []kmsg.CreateTopicsResponseTopicConfig {
+	entries := s.config().DescribeTopic(topicPolicy(s.controller.Image(), len(topic.Replicas[0])), topic.Configs)
 	configs := make([]kmsg.CreateTopicsResponseTopicConfig, len(entries))
 	for i, e := range entries {
 		configs[i] = kmsg.CreateTopicsResponseTopicConfig{

@@ -55,10 +55,11 @@ func (s *Server) describeConfigs(_ *call, req *kmsg.DescribeConfigsRequest) kmsg
 }
 
 func (s *Server) configsOf(image *metadata.Image, resource configResource, names []string) ([]config.Entry, error) {
+	c := s.config()
 	switch resource.kind {
 	case kmsg.ConfigResourceTypeTopic:
 		if topic := image.Topic(resource.name); topic != nil {
-			return s.config().DescribeTopic(topic.Configs, names...), nil
+			return c.DescribeTopic(topicPolicy(image, replicationFactor(&topic.Partitions[0])), topic.Configs, names...), nil
 		}
 		if err := metadata.CheckName(resource.name); err != nil {
 			return nil, err
@@ -67,15 +68,37 @@ func (s *Server) configsOf(image *metadata.Image, resource configResource, names
 	case kmsg.ConfigResourceTypeBroker:
 		switch resource.name {
 		case "":
-			return s.config().DescribeCluster(names...), nil
-		case strconv.Itoa(int(s.config().NodeID)):
-			return s.config().DescribeBroker(names...), nil
+			return c.DescribeCluster(policy(image, int(c.DefaultReplicationFactor)), names...), nil
+		case strconv.Itoa(int(c.NodeID)):
+			return c.DescribeBroker(policy(image, int(c.DefaultReplicationFactor)), names...), nil
 		}
-		return nil, refusal{kerr.InvalidRequest, fmt.Sprintf("this is node %d; ask each node for its own configs", s.config().NodeID)}
+		return nil, refusal{kerr.InvalidRequest, fmt.Sprintf("this is node %d; ask each node for its own configs", c.NodeID)}
 	default:
 		return nil, refusal{kerr.InvalidRequest, "only topics and brokers have configs here"}
 	}
 }
+
+// policy is the cluster's, with the min ISR that a topic of that many replicas gets if none is set.
+func policy(image *metadata.Image, replicas int) config.Policy {
+	p := config.Policy(image.DefaultPolicy())
+	if p.MinISR == 0 {
+		p.MinISR = 1
+		if replicas >= 3 {
+			p.MinISR = 2
+		}
+	}
+	return p
+}
+
+// topicPolicy is what a topic inherits, which never asks for more replicas than it has.
+func topicPolicy(image *metadata.Image, replicas int) config.Policy {
+	p := policy(image, replicas)
+	p.MinISR = min(p.MinISR, int32(replicas))
+	return p
+}
+
+// replicationFactor leaves out the replicas that a reassignment is adding.
+func replicationFactor(p *metadata.Partition) int { return len(p.Replicas) - len(p.Adding) }
 
 func describedConfig(entry config.Entry, req *kmsg.DescribeConfigsRequest) kmsg.DescribeConfigsResponseResourceConfig {
 	c := kmsg.NewDescribeConfigsResponseResourceConfig()

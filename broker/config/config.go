@@ -15,8 +15,18 @@ import (
 type Config struct {
 	NodeID int32
 	Rack   string
-	// Listeners serve clients. There is at least one, and the controller's are not among them.
+	// Broker and Controller are its roles. It has at least one.
+	Broker, Controller bool
+	// Voters, or else ControllerServers, name the controllers. If there are voters, a node is among them just if it is a controller.
+	Voters            []Voter
+	ControllerServers []string
+
+	// Listeners serve clients. A broker has at least one, and any other node has none.
 	Listeners []Listener
+	// ControllerListeners are a controller's, and other nodes use the first. Only a node that is alone may have none.
+	ControllerListeners []Listener
+	// InterBrokerListener is the name of the one of Listeners that other brokers use.
+	InterBrokerListener string
 
 	// LogDirs, JournalDirs and MetadataDir are absolute. JournalDirs is empty, or has one for each of LogDirs.
 	// MetadataDir is empty unless metadata.log.dir is set.
@@ -30,13 +40,19 @@ type Config struct {
 	DeleteTopics             bool
 	MaxPartitions            int
 
-	FetchMaxBytes     int
-	FetchSessionSlots int
+	FetchMaxBytes      int
+	FetchSessionSlots  int
+	FetchFromFollowers bool
+	// LeaderThrottle and FollowerThrottle are in bytes a second, and 0 for no limit.
+	LeaderThrottle, FollowerThrottle int64
 
+	Cluster Cluster
 	Storage Storage
 	Network Network
 
-	settings settings
+	alone bool
+	// settings are those in effect: the three layers, each laid over the one before.
+	settings, ofFile, ofCluster, ofNode settings
 }
 
 // Storage is how logs are kept.
@@ -79,28 +95,22 @@ func Load(path string, overrides []string) (*Config, []string, error) {
 	l.readOverrides(overrides)
 	l.checkSettings()
 
-	c := &Config{settings: l.settings}
-	c.NodeID = l.nodeID()
-	var controllers []Listener
-	c.Listeners, controllers = l.listeners()
-	l.checkAlone(c.NodeID, controllers)
+	c := &Config{settings: l.settings, ofFile: l.settings}
+	l.membership(c)
+	l.cluster(c)
 	l.directories(c)
 	l.plainValues(c)
+	c.readDynamic()
 	if len(l.problems) > 0 {
 		return nil, l.warnings, errors.Join(l.problems...)
 	}
 	return c, l.warnings, nil
 }
 
-// plainValues fills in the fields that each depend on one key alone.
+// plainValues fills in the fields that each depend on one key alone, and are read only at start-up.
 func (l *loader) plainValues(c *Config) {
 	c.Rack = l.text("broker.rack")
-	c.NumPartitions = int32(l.number("num.partitions"))
-	c.DefaultReplicationFactor = int16(l.number("default.replication.factor"))
-	c.AutoCreateTopics = l.flag("auto.create.topics.enable")
-	c.DeleteTopics = l.flag("delete.topic.enable")
 	c.MaxPartitions = int(l.number("penstock.max.partitions"))
-	c.FetchMaxBytes = int(l.number("fetch.max.bytes"))
 	c.FetchSessionSlots = int(l.number("max.incremental.fetch.session.cache.slots"))
 	c.Storage = Storage{
 		Sync:              l.flag("penstock.sync"),

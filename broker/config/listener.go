@@ -15,6 +15,7 @@ type Listener struct {
 	Host string // Empty for every interface.
 	Port int32  // 0 for any that is free.
 	// AdvertisedHost and AdvertisedPort are where clients are sent. Empty and 0 stand for those that the client reached.
+	// Only a node that is alone leaves the host empty.
 	AdvertisedHost string
 	AdvertisedPort int32
 }
@@ -29,40 +30,28 @@ var (
 	listenerForm = regexp.MustCompile(`^([\w-]+)://([\w.-]*|\[[\w:.%]+\]):(\d+)$`)
 )
 
-// listeners returns those for clients and those for the controller.
-func (l *loader) listeners() (clients, controllers []Listener) {
+// listeners sorts those for clients from those for the controller, which go in the order of controller.listener.names.
+func (l *loader) listeners(c *Config) {
 	problems := len(l.problems)
 	all := l.parseListeners("listeners")
 	controllerNames := splitList(strings.ToUpper(l.text("controller.listener.names")))
 	advertised := l.parseListeners("advertised.listeners")
 	l.checkPlaintext(all, advertised, controllerNames)
 	if len(l.problems) > problems {
-		return nil, nil // The checks below would only restate that.
+		return // The checks below would only restate that.
 	}
 	l.checkPorts(all)
 	l.advertise(all, advertised, controllerNames)
 	for _, listener := range all {
 		if slices.Contains(controllerNames, listener.Name) {
-			controllers = append(controllers, listener)
+			c.ControllerListeners = append(c.ControllerListeners, listener)
 		} else {
-			clients = append(clients, listener)
+			c.Listeners = append(c.Listeners, listener)
 		}
 	}
-	if len(clients) == 0 {
-		l.reject(l.at("listeners"), "none is for clients; add one such as PLAINTEXT://127.0.0.1:9092")
-	}
-	l.checkVoterPort(clients)
-	return clients, controllers
-}
-
-// checkVoterPort catches a controller's listener that is not named as one, and would be opened to clients.
-func (l *loader) checkVoterPort(clients []Listener) {
-	voters := l.list("controller.quorum.voters")
-	for _, client := range clients {
-		if len(voters) == 1 && strings.HasSuffix(voters[0], ":"+strconv.Itoa(int(client.Port))) {
-			l.reject(l.at("controller.quorum.voters"), "that port would serve clients; add %s to controller.listener.names, or give the voter another", client.Name)
-		}
-	}
+	slices.SortFunc(c.ControllerListeners, func(a, b Listener) int {
+		return slices.Index(controllerNames, a.Name) - slices.Index(controllerNames, b.Name)
+	})
 }
 
 func (l *loader) parseListeners(key string) []Listener {
@@ -156,7 +145,7 @@ func (l *loader) advertise(bound, advertised []Listener, controllerNames []strin
 	for _, a := range advertised {
 		listener := find(bound, a.Name)
 		switch {
-		case listener == nil && slices.Contains(controllerNames, a.Name): // A single node has no use for it.
+		case listener == nil && slices.Contains(controllerNames, a.Name): // Not this node's own.
 		case listener == nil:
 			l.reject(at, "%s is not in listeners; add it there, or remove it here", a.Name)
 		case a.Host != "" && isWildcard(a.Host):

@@ -2,6 +2,8 @@ package config
 
 import "time"
 
+const never = 100 * 365 * 24 * time.Hour
+
 // setting is a value that the operator gave to a key.
 type setting struct {
 	name, value string
@@ -32,12 +34,19 @@ func (s settings) list(name string) []string { return splitList(s.text(name)) }
 
 // duration reads milliseconds. A negative number means never, and so does one that would overflow a deadline.
 func (s settings) duration(name string) time.Duration {
-	const never = 100 * 365 * 24 * time.Hour
 	ms := s.number(name)
 	if ms < 0 || ms > never.Milliseconds() {
 		return never
 	}
 	return time.Duration(ms) * time.Millisecond
+}
+
+// rate reads bytes a second, and gives 0 for no limit. To Kafka 0 is a limit, so it becomes the lowest that there is.
+func (s settings) rate(name string) int64 {
+	if s.text(name) == maxLong {
+		return 0
+	}
+	return max(s.number(name), 1)
 }
 
 // first returns the first of names that is set.

@@ -5,7 +5,6 @@ const (
 	alwaysSynced   = "every write is synced before it is acknowledged, unless penstock.sync is false"
 	ownFiles       = "the engine sizes, checkpoints and removes its files by itself"
 	noCompaction   = "logs are not compacted yet"
-	oneNode        = "a single node has no peers"
 	noTiers        = "there is no tiered storage, so logs stay on the local disks for their whole retention"
 	noShareGroups  = "there are no share groups or streams groups"
 	kafkaInternals = "it tunes or tests Kafka's own code"
@@ -13,8 +12,10 @@ const (
 
 // ignoredKeys are the rest of Kafka's keys. Their values are checked all the same.
 var ignoredKeys = []section{
-	{title: "Features that are missing", status: warned, why: "Penstock does not have this feature", keys: []key{
+	{title: "Features that are missing", status: warned, why: "Penstock does not offer this choice", keys: []key{
 		{"client.quota.callback.class", Class, null, anything, ""},
+		{"controlled.shutdown.enable", Boolean, "true", anything, ""},
+		{"controller.quorum.auto.join.enable", Boolean, "false", anything, ""},
 		{"cordoned.log.dirs", List, "", anything, ""},
 		{"max.connection.creation.rate", Int, maxInt, atLeast(0), ""},
 		{"remote.log.storage.system.enable", Boolean, "false", anything, ""},
@@ -99,17 +100,10 @@ var ignoredKeys = []section{
 		{"quota.window.size.seconds", Int, "1", atLeast(1), ""},
 		{"replication.quota.window.num", Int, "11", atLeast(1), ""},
 		{"replication.quota.window.size.seconds", Int, "1", atLeast(1), ""},
-		{"leader.replication.throttled.rate", Long, null, anything, ""},
-		{"follower.replication.throttled.rate", Long, null, anything, ""},
 		{"replica.alter.log.dirs.io.max.bytes.per.second", Long, null, anything, ""},
 	}},
-	{title: "Replication and the controller", status: ignored, why: oneNode, keys: []key{
-		{"auto.leader.rebalance.enable", Boolean, "true", anything, ""},
-		{"broker.heartbeat.interval.ms", Int, "2000", anything, ""},
-		{"broker.session.timeout.ms", Int, "9000", anything, ""},
-		{"controlled.shutdown.enable", Boolean, "true", anything, ""},
+	{title: "Replication and the controller", status: ignored, why: "leaders stream to their followers, and the controllers take their timing from broker.session.timeout.ms", keys: []key{
 		{"controller.quorum.append.linger.ms", Int, "25", atLeast(0), ""},
-		{"controller.quorum.auto.join.enable", Boolean, "false", anything, ""},
 		{"controller.quorum.election.backoff.max.ms", Int, "1000", atLeast(0), ""},
 		{"controller.quorum.election.timeout.ms", Int, "1000", atLeast(0), ""},
 		{"controller.quorum.fetch.max.bytes", Int, "1048576", atLeast(1), ""},
@@ -120,24 +114,18 @@ var ignoredKeys = []section{
 		{"controller.socket.timeout.ms", Int, "30000", anything, ""},
 		{"early.start.listeners", List, null, anything, ""},
 		{"initial.broker.registration.timeout.ms", Int, "60000", anything, ""},
-		{"inter.broker.listener.name", String, null, anything, ""},
-		{"leader.imbalance.check.interval.seconds", Long, "300", atLeast(1), ""},
 		{"num.replica.alter.log.dirs.threads", Int, null, anything, ""},
-		{"num.replica.fetchers", Int, "1", atLeast(1), ""},
 		{"replica.fetch.backoff.ms", Int, "1000", atLeast(0), ""},
 		{"replica.fetch.max.bytes", Int, "1048576", atLeast(0), ""},
 		{"replica.fetch.min.bytes", Int, "1", anything, ""},
 		{"replica.fetch.response.max.bytes", Int, "10485760", atLeast(0), ""},
 		{"replica.fetch.wait.max.ms", Int, "500", anything, ""},
 		{"replica.high.watermark.checkpoint.interval.ms", Long, "5000", anything, ""},
-		{"replica.lag.time.max.ms", Long, "30000", anything, ""},
-		{"replica.selector.class", String, null, anything, ""},
 		{"replica.socket.receive.buffer.bytes", Int, "65536", anything, ""},
 		{"replica.socket.timeout.ms", Int, "30000", anything, ""},
 		{"request.timeout.ms", Int, "30000", anything, ""},
 		{"socket.connection.setup.timeout.max.ms", Long, "30000", anything, ""},
 		{"socket.connection.setup.timeout.ms", Long, "10000", anything, ""},
-		{"unclean.leader.election.enable", Boolean, "false", anything, ""},
 	}},
 	{title: "The metadata log", status: ignored, why: "the metadata log takes its own snapshots and trims itself", keys: []key{
 		{"metadata.log.max.record.bytes.between.snapshots", Long, "20971520", atLeast(1), ""},

@@ -19,7 +19,12 @@ var topicTable = []section{
 		{"compression.gzip.level", Int, "-1", gzipLevels, "The level for recompressing with gzip. -1 is the codec's own default."},
 		{"compression.lz4.level", Int, "9", between(1, 17), "The level for recompressing with lz4."},
 		{"compression.zstd.level", Int, "3", between(-131072, 22), "The level for recompressing with zstd."},
-		{"min.insync.replicas", Int, "1", atLeast(1), "The replicas that must be in sync for a write with acks=all. It counts as no more than the topic has."},
+		{"min.insync.replicas", Int, "1", atLeast(1), "The replicas that must be in sync for a write with acks=all. It counts as no more than the topic has. Unless something sets it, it is 2 from three replicas."},
+	}},
+	{title: "Replication", keys: []key{
+		{"unclean.leader.election.enable", Boolean, "false", anything, "Whether a replica that is not in sync may lead when no other can. That loses acknowledged records."},
+		{"leader.replication.throttled.replicas", List, "", throttledReplicas, "The replicas that, when they lead, keep to leader.replication.throttled.rate."},
+		{"follower.replication.throttled.replicas", List, "", throttledReplicas, "The replicas that, when they follow, keep to follower.replication.throttled.rate."},
 	}},
 	{title: "Flushing", status: ignored, why: alwaysSynced, keys: []key{
 		{"flush.messages", Long, maxLong, atLeast(1), ""},
@@ -38,11 +43,6 @@ var topicTable = []section{
 		{"min.cleanable.dirty.ratio", Double, "0.5", between(0, 1), ""},
 		{"min.compaction.lag.ms", Long, "0", atLeast(0), ""},
 	}},
-	{title: "Replication", status: ignored, why: oneNode, keys: []key{
-		{"follower.replication.throttled.replicas", List, "", throttledReplicas, ""},
-		{"leader.replication.throttled.replicas", List, "", throttledReplicas, ""},
-		{"unclean.leader.election.enable", Boolean, "false", anything, ""},
-	}},
 	{title: "Tiered storage", status: ignored, why: noTiers, keys: []key{
 		{"local.retention.bytes", Long, "-2", atLeast(-2), ""},
 		{"local.retention.ms", Long, "-2", atLeast(-2), ""},
@@ -60,7 +60,7 @@ var topicTable = []section{
 	}},
 }
 
-var throttledReplicas = matching("partition:node, or *", `\d+:\d+|\*`)
+var throttledReplicas = matching("partition:node, or *", `\d{1,10}:\d{1,10}|\*`)
 
 // topicSynonyms are the broker keys that give each topic key its default, the strongest first.
 var topicSynonyms = map[string][]string{

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,6 +29,9 @@ type Topic struct {
 	CompressionLevel     int    // 0 for a codec that has no levels.
 
 	MinISR int
+
+	// LeaderThrottled and FollowerThrottled report whether a replica is throttled. Each is nil if none is.
+	LeaderThrottled, FollowerThrottled func(partition, node int32) bool
 }
 
 // Topic returns the settings of a topic that was given overrides. They should have passed [CheckTopic].
@@ -48,6 +52,8 @@ func (c *Config) Topic(overrides map[string]string) Topic {
 		MaxAfterMs:           number("message.timestamp.after.max.ms"),
 		Compression:          text("compression.type"),
 		MinISR:               int(number("min.insync.replicas")),
+		LeaderThrottled:      throttled(text("leader.replication.throttled.replicas")),
+		FollowerThrottled:    throttled(text("follower.replication.throttled.replicas")),
 	}
 	if slices.Contains(policy, "delete") {
 		t.RetentionBytes, t.RetentionMs = max(number("retention.bytes"), -1), number("retention.ms")
@@ -56,6 +62,21 @@ func (c *Config) Topic(overrides map[string]string) Topic {
 		t.CompressionLevel = int(number(level.name))
 	}
 	return t
+}
+
+func throttled(list string) func(partition, node int32) bool {
+	if list == "" {
+		return nil
+	}
+	all, listed := false, map[[2]int64]bool{}
+	for _, item := range splitList(list) {
+		if partition, node, ok := strings.Cut(item, ":"); ok {
+			listed[[2]int64{toNumber(partition), toNumber(node)}] = true
+		} else {
+			all = true
+		}
+	}
+	return func(partition, node int32) bool { return all || listed[[2]int64{int64(partition), int64(node)}] }
 }
 
 // topicValue is the topic's own value, or else that of the strongest broker key that is set, or else the default.
@@ -99,6 +120,9 @@ func CheckTopic(configs map[string]string) error {
 		d, ok := topicKeys.byName[name]
 		if !ok {
 			return fmt.Errorf("unknown topic config %.100q; the nearest is %s", name, topicKeys.nearest(name))
+		}
+		if len(configs[name]) > math.MaxInt16 { // No more fits in a reply to DescribeConfigs.
+			return fmt.Errorf("the value for %s has %d bytes, and the limit is %d", name, len(configs[name]), math.MaxInt16)
 		}
 		if _, err := d.parse(configs[name], exactly); err != nil {
 			return fmt.Errorf("invalid value %.100q for topic config %s; %w", configs[name], name, err)
