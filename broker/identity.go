@@ -20,6 +20,8 @@ const IdentityVersion = 1
 //	cluster "5Xb0cAq3Qm2y1mZkq3Vw7g"
 //	node 1
 //	directory "N4XK2QH7ZB3V5TJ6WDYCMRLE2A"
+//	epoch 7
+//	unsynced ""
 //	crc32c 1c291ca3
 //
 // Every version has the same first and last lines, and the checksum covers all the lines before it. The file is only
@@ -28,7 +30,7 @@ const identityFile = "penstock.identity"
 
 const (
 	identityHead  = "penstock identity %d\n"
-	identityBody  = "cluster %q\nnode %d\ndirectory %q\n"
+	identityBody  = "cluster %q\nnode %d\ndirectory %q\nepoch %d\nunsynced %q\n"
 	checksumBytes = len("crc32c 00000000\n")
 )
 
@@ -39,10 +41,12 @@ type identity struct {
 	cluster   string // Empty until the node has registered with this directory. Until then it holds no records.
 	node      int32
 	directory string
+	epoch     int64  // Of the node's last start that got as far as to serve from it. An old copy has an earlier one.
+	unsynced  string // The machine's boot id, from before the first write that is not synced until a clean stop.
 }
 
 func (id identity) encode() []byte {
-	return withChecksum(fmt.Appendf(nil, identityHead+identityBody, IdentityVersion, id.cluster, id.node, id.directory))
+	return withChecksum(fmt.Appendf(nil, identityHead+identityBody, IdentityVersion, id.cluster, id.node, id.directory, id.epoch, id.unsynced))
 }
 
 func withChecksum(lines []byte) []byte {
@@ -55,7 +59,7 @@ func decodeIdentity(data []byte) (identity, error) {
 	}
 	var version int
 	var id identity
-	_, err := fmt.Sscanf(string(data), identityHead+identityBody, &version, &id.cluster, &id.node, &id.directory)
+	_, err := fmt.Sscanf(string(data), identityHead+identityBody, &version, &id.cluster, &id.node, &id.directory, &id.epoch, &id.unsynced)
 	switch {
 	case version > IdentityVersion:
 		return identity{}, fmt.Errorf("has format %d, and this release reads up to %d; run the newer release that wrote it", version, IdentityVersion)
@@ -72,7 +76,7 @@ func readIdentity(files disk.FS, dir string) (identity, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return identity{}, nil
 	} else if err != nil {
-		return identity{}, err
+		return identity{}, unusable(dir, err)
 	}
 	id, err := decodeIdentity(data)
 	if err != nil {

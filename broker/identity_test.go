@@ -7,7 +7,7 @@ import (
 )
 
 func TestIdentityDetectsAnyDamage(t *testing.T) {
-	want := identity{cluster: "a cluster", node: 42, directory: "a \"directory\""}
+	want := identity{cluster: "a cluster", node: 42, directory: "a \"directory\"", epoch: 7, unsynced: "a boot"}
 	data := want.encode()
 	if got, err := decodeIdentity(data); got != want || err != nil {
 		t.Fatalf("got %+v, %v from %s", got, err, data)

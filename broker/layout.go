@@ -22,6 +22,14 @@ type directory struct {
 	stored      identity // What its file says. Zero if it has none.
 	wanted      identity // What its file should say.
 	hasMetadata bool
+	journal     *directory // Of a log directory, if penstock.journal.dirs gives it one.
+}
+
+func (d *directory) withJournal() []*directory {
+	if d.journal == nil {
+		return []*directory{d}
+	}
+	return []*directory{d, d.journal}
 }
 
 // layout is a node's directories, found to belong together.
@@ -33,8 +41,9 @@ type layout struct {
 	files    disk.FS
 	all      []*directory
 	logs     []*directory
-	metadata *directory // It may be one of the others.
+	metadata *directory // It may be one of the others. Nil on a node that is only a broker.
 	cluster  string     // Empty if no directory has joined one.
+	stamped  bool       // By this start.
 }
 
 // inspect reads the directories, which must be distinct, and says what stands in the way of using them. It changes nothing.
@@ -49,14 +58,25 @@ func inspect(files disk.FS, cfg *config.Config) (*layout, error) {
 			return nil, err
 		}
 	}
-	l.logs = l.all[:len(cfg.LogDirs)]
-	return l, l.findMetadata(cfg.MetadataDir)
+	if cfg.Broker {
+		l.logs = slices.Clone(l.all[:len(cfg.LogDirs)])
+		for i := range cfg.JournalDirs {
+			l.logs[i].journal = l.all[len(l.logs)+i]
+		}
+	}
+	if !cfg.Controller {
+		return l, nil
+	}
+	return l, l.findMetadata(cfg.MetadataDir, cfg.Alone())
 }
 
 // pathsOf lists the log directories, the journals', and then the metadata's unless it is among those.
 func pathsOf(cfg *config.Config) []string {
+	if !cfg.Broker && cfg.MetadataDir != "" {
+		return []string{cfg.MetadataDir}
+	}
 	paths := slices.Concat(cfg.LogDirs, cfg.JournalDirs)
-	if cfg.MetadataDir != "" && !slices.Contains(paths, cfg.MetadataDir) {
+	if cfg.Controller && cfg.MetadataDir != "" && !slices.Contains(paths, cfg.MetadataDir) {
 		paths = append(paths, cfg.MetadataDir)
 	}
 	return paths
@@ -78,8 +98,18 @@ func readDirectory(files disk.FS, path string) (*directory, error) {
 	return d, err
 }
 
-func unusable(path string, err error) error {
-	return fmt.Errorf("cannot use directory %s: %w; name one that this user may write to", path, err)
+// unusableError is a call that failed on a directory, as opposed to something wrong that was found in it.
+type unusableError struct {
+	path string
+	err  error
+}
+
+func unusable(path string, err error) error { return &unusableError{path: path, err: err} }
+
+func (e *unusableError) Unwrap() error { return e.err }
+
+func (e *unusableError) Error() string {
+	return fmt.Sprintf("cannot use directory %s: %v; name one that this user may write to", e.path, e.err)
 }
 
 func (l *layout) add(d *directory, node int32) error {
@@ -97,16 +127,17 @@ func (l *layout) add(d *directory, node int32) error {
 			return fmt.Errorf("directories %s and %s have the same id, so one is a copy; list only the current one", other.path, d.path)
 		}
 	}
-	d.wanted = identity{cluster: d.stored.cluster, node: node, directory: cmp.Or(d.stored.directory, rand.Text())}
+	d.wanted = d.stored
+	d.wanted.node, d.wanted.directory = node, cmp.Or(d.stored.directory, rand.Text())
 	l.cluster = cmp.Or(l.cluster, d.stored.cluster)
 	l.all = append(l.all, d)
 	return nil
 }
 
 // findMetadata looks for the metadata wherever it is, so that the order of log.dirs may change. Where it has gone
-// missing no new one is begun, which would be mistaken for it once the real one is back.
-func (l *layout) findMetadata(configured string) error {
-	l.metadata = l.logs[0]
+// missing, only other controllers can supply it: a new one would be mistaken for it once the real one is back.
+func (l *layout) findMetadata(configured string, alone bool) error {
+	l.metadata = l.all[0]
 	var found []*directory
 	for _, d := range l.all {
 		if d.path == configured {
@@ -125,7 +156,7 @@ func (l *layout) findMetadata(configured string) error {
 		return fmt.Errorf("both %s and %s have a folder %q; set metadata.log.dir to the current one", found[0].path, found[1].path, metadataFolder)
 	case len(found) == 1:
 		l.metadata = found[0]
-	case l.cluster != "":
+	case l.cluster != "" && alone:
 		return fmt.Errorf("the metadata of cluster %s is missing: none of %q has a folder %q; "+
 			"mount or restore it, or point metadata.log.dir at the directory that has it", l.cluster, l.paths(), metadataFolder)
 	}
@@ -142,32 +173,69 @@ func (l *layout) create() error {
 	return nil
 }
 
-// save brings the identity files up to date. Called before the node registers, it is the first step of a claim.
+// save is the first step of a claim, and comes before the node registers.
 func (l *layout) save() error {
 	for _, d := range l.all {
-		var err error
-		if d.stored == d.wanted {
-			err = l.files.SyncDir(d.path) // A process may have died between renaming the file and syncing its name.
-		} else {
-			err = disk.Replace(l.files, filepath.Join(d.path, identityFile), d.wanted.encode())
-		}
-		if err != nil {
+		if d.stored != d.wanted {
+			if err := l.write(d); err != nil {
+				return err
+			}
+		} else if err := l.files.SyncDir(d.path); err != nil { // A process may have died between a rename and this.
 			return unusable(d.path, err)
 		}
-		d.stored = d.wanted
 	}
 	return nil
 }
 
-// join is the second step of a claim.
+func (l *layout) write(d *directory) error {
+	if err := disk.Replace(l.files, filepath.Join(d.path, identityFile), d.wanted.encode()); err != nil {
+		return unusable(d.path, err)
+	}
+	d.stored = d.wanted
+	return nil
+}
+
+// update makes a change to every identity, and writes those that it affects.
+func (l *layout) update(change func(*identity)) error {
+	for _, d := range l.all {
+		if change(&d.wanted); d.stored != d.wanted {
+			if err := l.write(d); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// join is the second step of a claim, on a node that is only a controller.
 func (l *layout) join(cluster string) error {
-	if !l.hasNewcomer() {
+	return l.update(func(id *identity) { id.cluster = cluster })
+}
+
+// stamp is that step on a broker, and is taken at every start, before the first write to a log.
+func (l *layout) stamp(cluster string, epoch int64, unsynced string) error {
+	err := l.update(func(id *identity) { id.cluster, id.epoch, id.unsynced = cluster, epoch, unsynced })
+	l.cluster, l.stamped = cluster, err == nil
+	return err
+}
+
+// markSynced follows a clean stop. A mark that this start has not yet acted on stays for the next.
+func (l *layout) markSynced() error {
+	if !l.stamped {
 		return nil
 	}
-	for _, d := range l.all {
-		d.wanted.cluster = cluster
-	}
-	return l.save()
+	return l.update(func(id *identity) { id.unsynced = "" })
+}
+
+// log returns the log directory with a path.
+func (l *layout) log(path string) *directory {
+	return l.logs[slices.IndexFunc(l.logs, func(d *directory) bool { return d.path == path })]
+}
+
+// leaveOut goes on without a log directory and its journal's. They keep their epoch, and so are not trusted again.
+func (l *layout) leaveOut(d *directory) {
+	gone := func(other *directory) bool { return slices.Contains(d.withJournal(), other) }
+	l.all, l.logs = slices.DeleteFunc(l.all, gone), slices.DeleteFunc(l.logs, gone)
 }
 
 func (l *layout) hasNewcomer() bool {
@@ -176,10 +244,13 @@ func (l *layout) hasNewcomer() bool {
 
 func (l *layout) metadataPath() string { return filepath.Join(l.metadata.path, metadataFolder) }
 
+// logIDs lists the directories that hold records, which the journals' do too.
 func (l *layout) logIDs() []string {
 	var ids []string
-	for _, d := range l.logs {
-		ids = append(ids, d.wanted.directory)
+	for _, log := range l.logs {
+		for _, d := range log.withJournal() {
+			ids = append(ids, d.wanted.directory)
+		}
 	}
 	return ids
 }

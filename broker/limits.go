@@ -20,12 +20,15 @@ const (
 	// More open files than this would hardly be hit more often, and each holds kernel memory.
 	mostEngineFiles       = 1 << 16
 	defaultMaxConnections = 50_000
+	mostControls          = 4096
 )
 
 // limits divide the process's descriptors, so that a flood of connections cannot starve the logs, nor the reverse.
 type limits struct {
 	engineFiles int
 	connections int
+	// controls are connections to the controller's listeners that have not, or not yet, turned out to be other nodes.
+	controls int
 }
 
 func (n *Node) findLimits() (limits, error) {
@@ -44,12 +47,17 @@ func (n *Node) findLimits() (limits, error) {
 // divide gives the engine half of the descriptors, and connections the other half less a reserve. An open index is
 // also a mapping, so the engine may take only half of those too.
 func divide(cfg *config.Config, descriptors, mappings int) (limits, error) {
-	reserve := baseReserve + reservePerLoop*cfg.Network.Loops + len(cfg.Listeners) + len(pathsOf(cfg))
+	reserve := baseReserve + reservePerLoop*cfg.Network.Loops + len(cfg.Listeners) + len(cfg.ControllerListeners) + len(pathsOf(cfg))
 	if least := 2 * (reserve + leastShare); descriptors < least {
 		return limits{}, fmt.Errorf("the limit on open files is %d, and this node needs at least %d; "+
 			"raise it with ulimit -n, or LimitNOFILE under systemd", descriptors, least)
 	}
 	l := limits{engineFiles: min(descriptors/2, mappings/2, mostEngineFiles)}
-	l.connections = min(cmp.Or(cfg.Network.MaxConnections, defaultMaxConnections), descriptors-l.engineFiles-reserve)
+	sockets := descriptors - l.engineFiles - reserve
+	if len(cfg.ControllerListeners) > 0 || !cfg.Alone() {
+		l.controls = min(sockets/8, mostControls)
+		sockets -= 2 * l.controls // The links between nodes get as many again.
+	}
+	l.connections = min(cmp.Or(cfg.Network.MaxConnections, defaultMaxConnections), sockets)
 	return l, nil
 }

@@ -2,24 +2,36 @@
 package broker
 
 import (
+	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"net/netip"
 	"slices"
 	"sync"
 	"time"
 
-	"penstock/broker/api"
 	"penstock/broker/config"
-	"penstock/net/loop"
+	"penstock/engine"
+	"penstock/replication"
+	"penstock/replication/controller"
+	"penstock/replication/metadata"
+	"penstock/replication/quorum"
 )
 
-// Node is a running broker.
+// Node is a running broker, a controller, or both.
 type Node struct {
-	config *config.Config
+	config *config.Config // As it was loaded. The feed has it with the dynamic configs.
 	logger *slog.Logger
-	addr   netip.AddrPort
+
+	// The start sets these in order, and nothing changes them after it.
+	limits     limits
+	layout     *layout
+	ports      ports
+	quorum     *quorum.Quorum
+	feed       *feed
+	controller *controller.Controller
+	engine     *engine.Engine // Nil, like the next two, on a node that is only a controller.
+	self       metadata.Member
+	replicas   *replication.Manager
 
 	failed  chan error
 	closing chan struct{}
@@ -27,52 +39,69 @@ type Node struct {
 	close   func() error
 }
 
-// Start opens a node's directories, formatting those that are empty, and returns once the node serves clients.
-func Start(cfg *config.Config, logger *slog.Logger) (*Node, error) {
+// Start opens a node's directories, formatting those that are empty, and returns once the node serves. It waits for a
+// majority of the controllers until ctx is done. After it has returned, ctx means nothing.
+func Start(ctx context.Context, cfg *config.Config, logger *slog.Logger) (*Node, error) {
 	n := &Node{config: cfg, logger: logger, failed: make(chan error, 1), closing: make(chan struct{})}
 	n.close = sync.OnceValue(n.closeParts)
-	if err := n.start(); err != nil {
+	if err := n.start(ctx); err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
 	return n, nil
 }
 
-// Addr is an address at which this machine reaches the first client listener.
-func (n *Node) Addr() string {
-	if n.addr.Addr().IsUnspecified() {
-		return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), n.addr.Port()).String()
-	}
-	return n.addr.String()
-}
+// Addr is an address at which this machine reaches the first client listener, or else the first controller listener.
+func (n *Node) Addr() string { return slices.Concat(n.ports.clients, n.ports.controllers)[0].local() }
 
-// Failed gets a value when the node can no longer serve, having lost its metadata or all its logs. Close it then.
+// Failed gets a value when the node can no longer serve, having lost its metadata, all its logs or its id. Close it then.
 func (n *Node) Failed() <-chan error { return n.failed }
 
-// Close stops the node cleanly. Later calls give the result of the first.
+// Close hands the node's leaderships over, and stops it cleanly. Later calls give the result of the first.
 func (n *Node) Close() error { return n.close() }
 
-func (n *Node) start() error {
+func (n *Node) start(ctx context.Context) (err error) {
 	began := time.Now()
-	limits, err := n.findLimits()
-	if err != nil {
+	if n.limits, err = n.findLimits(); err != nil {
 		return err
 	}
-	layout, err := n.claimDirectories()
-	if err != nil {
+	if n.layout, err = n.claimDirectories(); err != nil {
+		return err
+	}
+	if err := n.reservePorts(); err != nil {
 		return err
 	}
 	n.warnOfWeakerPromises()
-	state, err := n.openState(layout, limits)
+	if n.config.Broker {
+		err = n.startBroker(ctx)
+	} else {
+		err = n.startController(ctx)
+	}
 	if err != nil {
 		return err
 	}
-	if err := n.listen(state, limits); err != nil {
-		return err
-	}
-	n.logger.Info("serving", "address", n.Addr(), "node", n.config.NodeID, "cluster", state.Controller.Image().ClusterID(),
-		"directories", n.config.LogDirs, "loops", n.config.Network.Loops, "max_connections", limits.connections,
+	n.logger.Info("serving", "address", n.Addr(), "node", n.config.NodeID, "cluster", n.controller.Image().ClusterID(),
+		"directories", n.layout.paths(), "loops", n.config.Network.Loops, "max_connections", n.limits.connections,
 		"took", time.Since(began).Round(time.Millisecond))
 	return nil
+}
+
+func (n *Node) startBroker(ctx context.Context) error {
+	if err := n.recoverAndRegister(ctx); err != nil {
+		return err
+	}
+	if err := n.vouch(ctx); err != nil {
+		return err
+	}
+	n.startReplicas()
+	n.quorum.Announce(n.self)
+	if err := n.controller.SetState(ctx, n.self, metadata.Active); err != nil {
+		return err
+	}
+	// This comes last, since scripts take an open port to mean that the node serves.
+	err := n.listenForClients()
+	n.onClose(n.handOver)
+	n.stayActive()
+	return err
 }
 
 func (n *Node) warnOfWeakerPromises() {
@@ -84,49 +113,35 @@ func (n *Node) warnOfWeakerPromises() {
 	}
 }
 
-// listen comes last, since scripts take an open port to mean that the node serves.
-func (n *Node) listen(state api.Options, limits limits) error {
-	loops, err := loop.Start(n.loopOptions(limits))
-	if err != nil {
-		return fmt.Errorf("cannot start the event loops: %w", err)
-	}
-	server := api.New(state)
-	n.onClose(func() error {
-		server.Close()
-		return loops.Close()
-	})
-	for i, listener := range n.config.Listeners {
-		bound, err := loops.Listen(listener.Address(), server.Accept(listener.Name))
-		if err != nil {
-			return fmt.Errorf("cannot open listener %s: %w; free the port, or give another address in listeners", listener.Name, err)
-		}
-		if i == 0 {
-			n.addr = bound
-		}
-		n.warnIfOpen(listener.Name, bound)
-	}
-	return nil
-}
-
-func (n *Node) warnIfOpen(listener string, bound netip.AddrPort) {
-	if !bound.Addr().IsLoopback() {
-		n.logger.Warn("this port is open beyond this machine with no authentication: whoever reaches it may read, write and delete",
-			"listener", listener, "address", bound)
-	}
-}
-
-// watch passes on the failure of a part, unless another's is waiting already.
+// watch passes on the failure of a part.
 func (n *Node) watch(part <-chan error) {
 	go func() {
 		select {
 		case err := <-part:
-			select {
-			case n.failed <- err:
-			default:
-			}
+			n.fail(err)
 		case <-n.closing:
 		}
 	}()
+}
+
+// fail reports a failure, unless another is waiting already.
+func (n *Node) fail(err error) {
+	select {
+	case n.failed <- err:
+	default:
+	}
+}
+
+// background runs a job until its turn comes to be closed.
+func (n *Node) background(job func(context.Context)) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { job(ctx) })
+	n.onClose(func() error {
+		cancel()
+		running.Wait()
+		return nil
+	})
 }
 
 func (n *Node) onClose(closer func() error) { n.closers = append(n.closers, closer) }

@@ -16,7 +16,7 @@ import (
 
 func startIn(t *testing.T, dirs string, settings ...string) (*Node, error) {
 	settings = append([]string{"listeners=PLAINTEXT://127.0.0.1:0", "log.dirs=" + dirs}, settings...)
-	return Start(configured(t, settings...), slog.New(slog.DiscardHandler))
+	return Start(t.Context(), configured(t, settings...), slog.New(slog.DiscardHandler))
 }
 
 func TestNodeLeavesNothingBehind(t *testing.T) {

@@ -1,8 +1,8 @@
 package broker
 
 import (
-	"cmp"
 	"path/filepath"
+	"slices"
 
 	"penstock/broker/config"
 	"penstock/engine"
@@ -12,26 +12,30 @@ import (
 	"penstock/replication"
 	"penstock/replication/controller"
 	"penstock/replication/metadata"
+	"penstock/replication/quorum"
 )
 
 // This file turns the configuration into what the layers below take, since they know nothing of Kafka's keys.
 
-func (n *Node) engineOptions(limits limits) engine.Options {
-	var journalFolders []string // A journal has its folder to itself, and the directory also holds a lock and an identity.
-	for _, dir := range n.config.JournalDirs {
-		journalFolders = append(journalFolders, filepath.Join(dir, "journal"))
+func (n *Node) engineOptions(logs []*directory) engine.Options {
+	var dirs, journalFolders []string
+	for _, d := range logs {
+		dirs = append(dirs, d.path)
+		if d.journal != nil { // A journal has its folder to itself, and the directory also holds a lock and an identity.
+			journalFolders = append(journalFolders, filepath.Join(d.journal.path, "journal"))
+		}
 	}
 	s := n.config.Storage
 	return engine.Options{
 		FS:                disk.OS,
-		Dirs:              n.config.LogDirs,
+		Dirs:              dirs,
 		JournalDirs:       journalFolders,
 		NoSync:            !s.Sync,
 		Buffered:          !s.DirectIO,
 		AcceptLoss:        s.AcceptLoss,
 		TailBytes:         s.TailBytes,
 		LongRunBytes:      s.LongRunBytes,
-		OpenFiles:         limits.engineFiles,
+		OpenFiles:         n.limits.engineFiles,
 		MaxProducers:      s.MaxProducers,
 		MinFreeBytes:      s.MinFreeBytes,
 		RetentionInterval: s.RetentionInterval,
@@ -40,14 +44,14 @@ func (n *Node) engineOptions(limits limits) engine.Options {
 	}
 }
 
-func (n *Node) loopOptions(limits limits) loop.Options {
+func (n *Node) loopOptions() loop.Options {
 	c := n.config.Network
 	return loop.Options{
 		Loops:                    c.Loops,
 		CPUs:                     c.CPUs,
 		MaxFrameBytes:            c.MaxFrameBytes,
 		MemoryBytes:              c.MemoryBytes,
-		MaxConnections:           limits.connections,
+		MaxConnections:           n.limits.connections,
 		MaxConnectionsPerAddress: c.MaxConnectionsPerAddress,
 		IdleTimeout:              c.IdleTimeout,
 		HandshakeTimeout:         c.HandshakeTimeout,
@@ -60,14 +64,82 @@ func (n *Node) loopOptions(limits limits) loop.Options {
 	}
 }
 
-func (n *Node) registration(l *layout) controller.Registration {
-	node := metadata.Node{ID: n.config.NodeID, Rack: n.config.Rack, Directories: l.logIDs()}
-	for _, listener := range n.config.Listeners {
-		node.Endpoints = append(node.Endpoints, metadata.Endpoint{
-			Listener: listener.Name, Host: listener.AdvertisedHost, Port: cmp.Or(listener.AdvertisedPort, listener.Port),
-		})
+func (n *Node) controllerLoopOptions() loop.Options {
+	o := n.loopOptions()
+	o.Loops, o.CPUs = 1, nil
+	o.MaxConnections, o.MaxConnectionsPerAddress = n.limits.controls, 0
+	return o
+}
+
+func (n *Node) quorumOptions() quorum.Options {
+	c := n.config
+	o := quorum.Options{
+		NodeID: c.NodeID, Controller: c.Controller, Servers: c.ControllerServers, Cluster: n.layout.cluster,
+		Heartbeat: c.Cluster.Heartbeat, Lease: c.Cluster.Lease, Logger: n.logger,
 	}
-	return controller.Registration{Node: node, ClusterID: l.cluster, AcceptLoss: n.config.Storage.AcceptLoss}
+	if c.Controller {
+		o.Dir = n.layout.metadataPath()
+	}
+	if len(n.ports.controllers) > 0 {
+		o.Address = n.ports.controllers[0].remote()
+	}
+	for _, voter := range c.Voters {
+		o.Voters = append(o.Voters, quorum.Voter{Node: voter.Node, Address: voter.Address})
+		if voter.Node == c.NodeID {
+			o.Address = voter.Address
+		}
+	}
+	return o
+}
+
+// controllersOf returns the addresses at which a node looks for its cluster.
+func controllersOf(cfg *config.Config) []string {
+	addresses := slices.Clone(cfg.ControllerServers)
+	for _, voter := range cfg.Voters {
+		addresses = append(addresses, voter.Address)
+	}
+	return addresses
+}
+
+func (n *Node) controllerOptions() controller.Options {
+	return controller.Options{
+		MaxPartitions:     n.config.MaxPartitions,
+		OnChange:          n.feed.publish,
+		Lease:             n.config.Cluster.Lease,
+		RebalanceInterval: n.config.Cluster.RebalanceInterval,
+		Refuses:           n.refuses,
+		Logger:            n.logger,
+	}
+}
+
+func (n *Node) registration() controller.Registration {
+	c := n.config
+	node := metadata.Node{
+		ID: c.NodeID, Rack: c.Rack, Directories: n.layout.logIDs(), PeerAddress: n.ports.interBroker(c).remote(),
+		Defaults: metadata.Policy{MinISR: c.Cluster.MinISR, Unclean: c.Cluster.Unclean},
+	}
+	for _, p := range n.ports.clients {
+		// With every interface bound and none advertised the host stays empty, and depends on how a client came.
+		node.Endpoints = append(node.Endpoints, metadata.Endpoint{Listener: p.Name, Host: p.knownHost(), Port: p.remotePort()})
+	}
+	return controller.Registration{Node: node, ClusterID: n.layout.cluster, AcceptLoss: c.Storage.AcceptLoss}
+}
+
+func (n *Node) replicaOptions() replication.Options {
+	return replication.Options{
+		Self:   n.self,
+		Engine: n.engine,
+		Logger: n.logger,
+		Settings: func(overrides map[string]string) replication.Settings {
+			return replicaSettings(n.feed.config().Topic(overrides))
+		},
+		Dial:       n.dialLeader,
+		Propose:    n.controller.Submit,
+		Leaseless:  n.quorum.Leaseless,
+		MaxLag:     n.config.Cluster.MaxLag,
+		Streams:    n.config.Cluster.Streams,
+		AcceptLoss: n.config.Storage.AcceptLoss,
+	}
 }
 
 // codecs has no entry for "producer", under which batches are stored as they come.
@@ -92,6 +164,7 @@ func replicaSettings(t config.Topic) replication.Settings {
 			Codec:                codec,
 			Level:                t.CompressionLevel,
 		},
-		MinISR: t.MinISR,
+		LeaderThrottled:   t.LeaderThrottled,
+		FollowerThrottled: t.FollowerThrottled,
 	}
 }

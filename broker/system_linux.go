@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"cmp"
+	"crypto/rand"
 	"math"
 	"os"
 	"strconv"
@@ -26,4 +28,10 @@ func mappingLimit() int {
 		return math.MaxInt
 	}
 	return limit
+}
+
+// bootID changes when the machine restarts. If it cannot be read, every start counts as a new boot.
+func bootID() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return cmp.Or(strings.TrimSpace(string(id)), rand.Text())
 }

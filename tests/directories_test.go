@@ -55,7 +55,7 @@ func wantStartRefused(t *testing.T, want string, settings ...string) {
 	t.Helper()
 	cfg, _, err := config.Load("", append(settings, "listeners=PLAINTEXT://127.0.0.1:0"))
 	mustSucceed(t, err)
-	node, err := broker.Start(cfg, slog.New(slog.DiscardHandler))
+	node, err := broker.Start(t.Context(), cfg, slog.New(slog.DiscardHandler))
 	if err == nil {
 		mustSucceed(t, node.Close())
 	}

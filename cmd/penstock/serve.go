@@ -77,8 +77,11 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger) error {
 	defer restoreSignals()
 	context.AfterFunc(ctx, restoreSignals) // A second signal ends the process at once.
 
-	node, err := broker.Start(cfg, logger)
-	if err != nil {
+	node, err := broker.Start(ctx, cfg, logger)
+	if errors.Is(err, context.Canceled) {
+		logger.Info("stopped before it could serve")
+		return nil
+	} else if err != nil {
 		return err
 	}
 	select {

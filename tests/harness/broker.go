@@ -6,6 +6,7 @@ package harness
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -31,7 +32,7 @@ type Broker struct {
 	t        testing.TB
 	settings []string
 	log      logBuffer
-	launch   func(*config.Config) running
+	launch   func(*config.Config) (await func())
 	running  running // Nil while stopped.
 }
 
@@ -58,7 +59,7 @@ func newBroker(t testing.TB, settings []string) *Broker {
 	t.Cleanup(func() {
 		b.Stop()
 		if t.Failed() {
-			t.Logf("the broker's log:\n%s", b.Log())
+			t.Logf("the log of the broker at %s:\n%s", b.Addr, b.Log())
 		}
 	})
 	return b
@@ -72,12 +73,18 @@ func (b *Broker) sets(key string) bool {
 func (b *Broker) Restart() {
 	b.t.Helper()
 	b.Stop()
+	b.begin()()
+}
+
+// begin starts the broker, and returns a wait for it to serve. The nodes of a cluster must all begin before one can.
+func (b *Broker) begin() (await func()) {
+	b.t.Helper()
 	cfg, _, err := config.Load("", b.settings)
 	if err != nil {
 		b.t.Fatalf("bad settings: %v", err)
 	}
 	b.Dir = cfg.LogDirs[0]
-	b.running = b.launch(cfg)
+	return b.launch(cfg)
 }
 
 // Stop shuts the broker down cleanly, if it is running.
@@ -92,31 +99,62 @@ func (b *Broker) Stop() {
 	b.running = nil
 }
 
+// Settings returns those that the broker starts with.
+func (b *Broker) Settings() []string { return slices.Clone(b.settings) }
+
+// Set changes settings of an embedded broker, from its next start on.
+func (b *Broker) Set(settings ...string) { b.settings = append(b.settings, settings...) }
+
 // Log returns all that the broker has logged, across restarts.
 func (b *Broker) Log() string { return b.log.String() }
 
-type embedded struct{ node *broker.Node }
-
-func (b *Broker) embed(cfg *config.Config) running {
-	b.t.Helper()
-	node, err := broker.Start(cfg, slog.New(slog.NewTextHandler(&b.log, nil)))
-	if err != nil {
-		b.t.Fatalf("starting the broker: %v", err)
-	}
-	b.Addr = node.Addr()
-	return embedded{node}
+type embedded struct {
+	cancel  context.CancelFunc
+	started chan struct{} // Closed once node or err is set.
+	node    *broker.Node
+	err     error
 }
 
-func (e embedded) stop() error { return e.node.Close() }
+func (b *Broker) embed(cfg *config.Config) (await func()) {
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	e := &embedded{cancel: cancel, started: make(chan struct{})}
+	go func() {
+		defer close(e.started)
+		e.node, e.err = broker.Start(ctx, cfg, slog.New(slog.NewTextHandler(&b.log, nil)))
+	}()
+	b.running = e
+	return func() {
+		b.t.Helper()
+		if <-e.started; e.err != nil {
+			b.t.Fatalf("starting the broker: %v", e.err)
+		}
+		b.Addr = e.node.Addr()
+	}
+}
+
+func (e *embedded) stop() error {
+	e.cancel()
+	if <-e.started; e.node == nil {
+		return nil
+	}
+	return e.node.Close()
+}
+
+// givenAddresses may look free while their brokers are stopped.
+var givenAddresses sync.Map
 
 // freeAddress picks a port below those that the kernel hands out, which any socket could take while the broker restarts.
 func freeAddress(t testing.TB) string {
 	var err error
 	for range 100 {
+		address := fmt.Sprintf("127.0.0.1:%d", 20_000+rand.IntN(12_000))
+		if _, given := givenAddresses.LoadOrStore(address, true); given {
+			continue
+		}
 		var listener net.Listener
-		if listener, err = net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", 20_000+rand.IntN(12_000))); err == nil {
+		if listener, err = net.Listen("tcp", address); err == nil {
 			defer listener.Close()
-			return listener.Addr().String()
+			return address
 		}
 	}
 	t.Fatalf("no free port: %v", err)

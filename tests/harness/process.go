@@ -30,7 +30,7 @@ func SpawnUnder(t testing.TB, wrapper []string, settings ...string) *Broker {
 	for _, setting := range b.settings {
 		command = append(command, "--override", setting)
 	}
-	b.launch = func(cfg *config.Config) running { return b.spawn(command, cfg.Listeners[0].Address()) }
+	b.launch = func(cfg *config.Config) func() { return b.spawn(command, cfg.Listeners[0].Address()) }
 	b.Restart()
 	return b
 }
@@ -70,7 +70,7 @@ type process struct {
 	err    error // Set before exited is closed.
 }
 
-func (b *Broker) spawn(command []string, address string) running {
+func (b *Broker) spawn(command []string, address string) (await func()) {
 	b.t.Helper()
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = &b.log, &b.log, dieWithParent()
@@ -87,6 +87,11 @@ func (b *Broker) spawn(command []string, address string) running {
 		b.t.Fatalf("starting the broker: %v", err)
 	}
 	p.Process, b.running, b.Addr = cmd.Process, p, address
+	return func() { b.awaitPort(p) }
+}
+
+func (b *Broker) awaitPort(p *process) {
+	b.t.Helper()
 	Eventually(b.t, "the broker listens", func() bool {
 		select {
 		case <-p.exited:
@@ -94,10 +99,9 @@ func (b *Broker) spawn(command []string, address string) running {
 			b.t.Fatalf("the broker exited at start: %v", p.err)
 		default:
 		}
-		conn, err := net.Dial("tcp", address)
+		conn, err := net.Dial("tcp", b.Addr)
 		return err == nil && conn.Close() == nil
 	})
-	return p
 }
 
 func (p *process) stop() error {
