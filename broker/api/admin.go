@@ -11,11 +11,15 @@ import (
 	"penstock/net/wire"
 	"penstock/replication/controller"
 	"penstock/replication/metadata"
+	"penstock/replication/quorum"
 )
 
 // A request waits for the controller for as long as it asks, within these bounds. Some clients ask for no time at all
 // and still expect the work to be done, and none may keep a worker for long.
 const shortestAdminWait, longestAdminWait = 5 * time.Second, 30 * time.Second
+
+// untimed stands in for the time of a request that names none. It is less than clients wait, so that they hear why.
+const untimed = 20_000
 
 func adminContext(c *call, timeoutMs int32) (context.Context, context.CancelFunc) {
 	asked := time.Duration(timeoutMs) * time.Millisecond
@@ -41,6 +45,18 @@ var adminErrorCodes = []struct {
 	{metadata.ErrUnknownTopicID, kerr.UnknownTopicID},
 	{metadata.ErrInvalidAssignment, kerr.InvalidReplicaAssignment},
 	{metadata.ErrLimit, kerr.PolicyViolation},
+	{metadata.ErrUnknownPartition, kerr.UnknownTopicOrPartition},
+	{metadata.ErrUnknownNode, kerr.BrokerIDNotRegistered},
+	{metadata.ErrNodeInUse, kerr.InvalidRequest},
+	{metadata.ErrSuperseded, kerr.InvalidRequest},
+	{metadata.ErrElectionNotNeeded, kerr.ElectionNotNeeded},
+	{metadata.ErrPreferredUnavailable, kerr.PreferredLeaderNotAvailable},
+	{metadata.ErrNoReplicaAvailable, kerr.EligibleLeadersNotAvailable},
+	{metadata.ErrNoReassignment, kerr.NoReassignmentInProgress},
+	{quorum.ErrDuplicateVoter, kerr.DuplicateVoter},
+	{quorum.ErrVoterNotFound, kerr.VoterNotFound},
+	{quorum.ErrBadVoter, kerr.InvalidRequest},
+	{controller.ErrUnknownTopic, kerr.UnknownTopicOrPartition},
 	{controller.ErrInvalidPartitions, kerr.InvalidPartitions},
 	{controller.ErrInvalidReplicationFactor, kerr.InvalidReplicationFactor},
 }
@@ -62,6 +78,7 @@ func adminError(err error) (int16, *string) {
 		}
 	}
 	// The controller gave no answer. This code tells the client that the change may have been made all the same.
+	message = "no controller answered; check that most of the controllers are running (" + message + ")"
 	return kerr.RequestTimedOut.Code, &message
 }
 
@@ -75,4 +92,50 @@ func distinct[T any, K comparable](items []T, key func(T) K) (firsts []T, counts
 		}
 	}
 	return firsts, counts
+}
+
+// changeEach prepares each item, commits together those that could be prepared, and reports on all in order.
+func changeEach[Item, Change any](items []Item, prepare func(Item) (Change, error), commit func([]Change) []error) []error {
+	outcomes := make([]error, len(items))
+	var changes []Change
+	var places []int
+	for i, item := range items {
+		if change, err := prepare(item); err != nil {
+			outcomes[i] = err
+		} else {
+			changes, places = append(changes, change), append(places, i)
+		}
+	}
+	if len(changes) > 0 {
+		for i, outcome := range commit(changes) {
+			outcomes[places[i]] = outcome
+		}
+	}
+	return outcomes
+}
+
+// currentImage has all that the client may have learnt from another node. With an error, it is the one at hand.
+func (s *Server) currentImage(ctx context.Context) (*metadata.Image, error) {
+	image, err := s.quorum.CatchUp(ctx)
+	if err != nil {
+		return s.controller.Image(), err
+	}
+	return image, nil
+}
+
+// namedPartition is a partition as an admin request names it.
+type namedPartition struct {
+	topic string
+	index int32
+}
+
+func (p namedPartition) resolve(image *metadata.Image) (metadata.PartitionID, error) {
+	t := image.Topic(p.topic)
+	if t == nil {
+		return metadata.PartitionID{}, controller.ErrUnknownTopic
+	}
+	if p.index < 0 || int(p.index) >= len(t.Partitions) {
+		return metadata.PartitionID{}, metadata.ErrUnknownPartition
+	}
+	return metadata.PartitionID{Topic: t.ID, Index: p.index}, nil
 }

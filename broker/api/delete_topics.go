@@ -34,16 +34,16 @@ type deletion struct {
 
 // deleteTopics answers once for each topic, when those that it deleted are no longer served.
 func (s *Server) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) kmsg.Response {
-	deletions := s.planDeletions(req)
+	ctx, cancel := adminContext(c, req.TimeoutMillis)
+	defer cancel()
+	image, _ := s.currentImage(ctx) // With no controller, the deletion fails in its turn.
+	deletions := s.planDeletions(image, req)
 	var ids []metadata.TopicID
 	for _, d := range deletions {
 		if d.err == nil {
 			ids = append(ids, d.id)
 		}
 	}
-
-	ctx, cancel := adminContext(c, req.TimeoutMillis)
-	defer cancel()
 	verdicts := s.controller.DeleteTopics(ctx, ids)
 
 	resp := kmsg.NewPtrDeleteTopicsResponse()
@@ -61,8 +61,7 @@ func (s *Server) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) kmsg.Respo
 	return resp
 }
 
-func (s *Server) planDeletions(req *kmsg.DeleteTopicsRequest) []deletion {
-	image := s.controller.Image()
+func (s *Server) planDeletions(image *metadata.Image, req *kmsg.DeleteTopicsRequest) []deletion {
 	var all []deletion
 	for _, name := range req.TopicNames { // Up to version 5.
 		all = append(all, s.planDeletion(image, topicRef{name: name, hasName: true}, req.Version))

@@ -15,6 +15,8 @@ import (
 // key of 13,000 topics.
 const maxDescribedConfigs = 500_000
 
+var errNoSuchConfigs = refusal{kerr.InvalidRequest, "only topics and brokers have configs here"}
+
 // configResource names a topic or a broker.
 type configResource struct {
 	kind kmsg.ConfigResourceType
@@ -74,7 +76,7 @@ func (s *Server) configsOf(image *metadata.Image, resource configResource, names
 		}
 		return nil, refusal{kerr.InvalidRequest, fmt.Sprintf("this is node %d; ask each node for its own configs", c.NodeID)}
 	default:
-		return nil, refusal{kerr.InvalidRequest, "only topics and brokers have configs here"}
+		return nil, errNoSuchConfigs
 	}
 }
 

@@ -49,10 +49,22 @@ func (s *Server) apis() []api {
 		{key: kmsg.ApiVersions, min: 0, max: 5, frameBytes: plainFrameBytes, handle: cold(s.apiVersions)},
 		{key: kmsg.CreateTopics, min: 0, max: 7, frameBytes: listFrameBytes, handle: cold(s.createTopics)},
 		{key: kmsg.DeleteTopics, min: 0, max: 6, frameBytes: listFrameBytes, handle: cold(s.deleteTopics)},
+		{key: kmsg.DeleteRecords, min: 0, max: 2, frameBytes: listFrameBytes, handle: cold(s.deleteRecords)},
 		{key: kmsg.InitProducerID, min: 0, max: 5, frameBytes: plainFrameBytes, handle: cold(s.initProducerID)},
 		{key: kmsg.OffsetForLeaderEpoch, min: 2, max: 4, frameBytes: listFrameBytes, handle: cold(s.offsetForLeaderEpoch)},
 		{key: kmsg.DescribeConfigs, min: 0, max: 4, frameBytes: listFrameBytes, handle: cold(s.describeConfigs)},
+		{key: kmsg.AlterConfigs, min: 0, max: 2, frameBytes: listFrameBytes, handle: cold(s.alterConfigs)},
+		{key: kmsg.DescribeLogDirs, min: 0, max: 5, frameBytes: listFrameBytes, handle: cold(s.describeLogDirs)},
+		{key: kmsg.CreatePartitions, min: 0, max: 3, frameBytes: listFrameBytes, handle: cold(s.createPartitions)},
+		{key: kmsg.ElectLeaders, min: 0, max: 2, frameBytes: listFrameBytes, handle: cold(s.electLeaders)},
+		{key: kmsg.IncrementalAlterConfigs, min: 0, max: 1, frameBytes: listFrameBytes, handle: cold(s.incrementalAlterConfigs)},
+		{key: kmsg.AlterPartitionAssignments, min: 0, max: 1, frameBytes: listFrameBytes, handle: cold(s.alterPartitionReassignments)},
+		{key: kmsg.ListPartitionReassignments, min: 0, max: 0, frameBytes: listFrameBytes, handle: cold(s.listPartitionReassignments)},
+		{key: kmsg.DescribeQuorum, min: 0, max: 2, frameBytes: plainFrameBytes, handle: cold(s.describeQuorum)},
 		{key: kmsg.DescribeCluster, min: 0, max: 2, frameBytes: plainFrameBytes, handle: cold(s.describeCluster)},
+		{key: kmsg.UnregisterBroker, min: 0, max: 0, frameBytes: plainFrameBytes, handle: cold(s.unregisterBroker)},
+		{key: kmsg.AddRaftVoter, min: 0, max: 1, frameBytes: plainFrameBytes, handle: cold(s.addRaftVoter)},
+		{key: kmsg.RemoveRaftVoter, min: 0, max: 0, frameBytes: plainFrameBytes, handle: cold(s.removeRaftVoter)},
 	}
 }
 

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,6 +15,9 @@ const (
 	// maxDynamicValue bounds what a client may store for a broker's key. With the keys, that bounds a node's share of the metadata.
 	maxDynamicValue = 1024
 )
+
+// ErrReadOnly refuses a change to a key that is read only at start-up.
+var ErrReadOnly = errors.New("cannot update this config dynamically")
 
 // reach is where a broker's key can be changed without a restart.
 type reach int8
@@ -102,7 +106,7 @@ func parseDynamic(name, written string, ofNode bool) (string, error) {
 	case !known:
 		return "", fmt.Errorf("unknown broker config %.100q; the nearest is %s", name, brokerKeys.nearest(name))
 	case reaches[name] == fileOnly:
-		return "", fmt.Errorf("cannot update %.100s dynamically; %s", name, insteadOf(d.name))
+		return "", fmt.Errorf("%w: %.100s; %s", ErrReadOnly, name, insteadOf(d.name))
 	case reaches[name] == wholeCluster && ofNode:
 		return "", fmt.Errorf("%s cannot differ between brokers; set it as the cluster's default, or on a topic", name)
 	case len(written) > maxDynamicValue:
@@ -126,4 +130,24 @@ func insteadOf(name string) string {
 		}
 	}
 	return "change it in the node's file, and restart the node"
+}
+
+// TopicList returns the items of a topic's key, whether its own or inherited, or false if the key is not a list.
+func (c *Config) TopicList(overrides map[string]string, name string) ([]string, bool) {
+	d, known := topicKeys.byName[name]
+	if !known || d.kind != List {
+		return nil, false
+	}
+	return splitList(c.topicValue(d, overrides)), true
+}
+
+// BrokerList is [Config.TopicList] for a broker's key.
+func (c *Config) BrokerList(configs map[string]string, name string) ([]string, bool) {
+	if d, known := brokerKeys.byName[name]; !known || d.kind != List {
+		return nil, false
+	}
+	if value, set := configs[name]; set {
+		return splitList(value), true
+	}
+	return c.settings.list(name), true
 }

@@ -83,3 +83,11 @@ func (l *loader) advertiseToPeers(listeners []Listener) {
 		}
 	}
 }
+
+// ControllerListenerName is the name of the listener at which controllers are reached, whether or not this node is one.
+func (c *Config) ControllerListenerName() string {
+	if names := c.settings.list("controller.listener.names"); len(names) > 0 {
+		return strings.ToUpper(names[0])
+	}
+	return "CONTROLLER"
+}
