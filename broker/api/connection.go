@@ -68,9 +68,8 @@ func (c *connection) Handle(frame []byte) loop.Outcome {
 }
 
 // refuse notes why the connection must close, and returns the outcome that closes it once earlier requests are answered.
-// Any client can cause this at will, so the server logs it once a second at most.
 func (c *connection) refuse(cause error) loop.Outcome {
-	if second := c.conn.Now().Unix(); c.server.refusalLoggedAt.Swap(second) != second {
+	if c.server.refusalLog.due(c.conn.Now()) {
 		c.server.logger.Info("closing a connection", "client", c.conn.RemoteAddr(), "cause", cause)
 	}
 	return loop.Close

@@ -1,8 +1,11 @@
 package api
 
 import (
-	"cmp"
+	"context"
 	"fmt"
+	"net"
+	"strconv"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -21,53 +24,70 @@ const (
 	topicOperations   = commonOperations | 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationDelete
 )
 
+// describeQuorumWait is how long a list of the controllers waits for the one that leads.
+const describeQuorumWait = 2 * time.Second
+
+// describeCluster lists the brokers on a broker's port, and the controllers on a controller's.
 func (s *Server) describeCluster(c *call, req *kmsg.DescribeClusterRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeClusterResponse()
-	switch req.EndpointType {
-	case brokerEndpoints:
-	case controllerEndpoints:
-		resp.ErrorCode = kerr.MismatchedEndpointType.Code
-		resp.ErrorMessage = new("this is a broker's port, not a controller's; use it as a bootstrap server")
-		return resp
-	default:
-		resp.ErrorCode = kerr.UnsupportedEndpointType.Code
-		resp.ErrorMessage = new(fmt.Sprintf("there is no endpoint type %d", req.EndpointType))
+	if err := s.checkEndpointType(req); err != nil {
+		resp.ErrorCode, resp.ErrorMessage = err.kafka.Code, &err.message
 		return resp
 	}
-
 	image := s.controller.Image()
-	resp.ClusterID, resp.ControllerID = image.ClusterID(), s.config().NodeID
-	for _, b := range advertisedBrokers(c, image) {
-		resp.Brokers = append(resp.Brokers,
-			kmsg.DescribeClusterResponseBroker{NodeID: b.NodeID, Host: b.Host, Port: b.Port, Rack: b.Rack})
-	}
+	resp.EndpointType, resp.ClusterID = req.EndpointType, image.ClusterID()
 	if req.IncludeClusterAuthorizedOperations {
 		resp.ClusterAuthorizedOperations = clusterOperations
+	}
+	if s.forController {
+		s.listControllers(c, resp)
+		return resp
+	}
+	brokers := s.advertisedBrokers(c, image, req.IncludeFencedBrokers)
+	resp.ControllerID = s.adminBroker(image, brokers)
+	for _, b := range brokers {
+		resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{
+			NodeID: b.Node, Host: b.Host, Port: b.Port, Rack: rackOf(b), IsFenced: image.Node(b.Node).State == metadata.Fenced,
+		})
 	}
 	return resp
 }
 
-type brokerList = []kmsg.MetadataResponseBroker
+func (s *Server) checkEndpointType(req *kmsg.DescribeClusterRequest) *refusal {
+	mismatch := kerr.MismatchedEndpointType
+	if req.Version == 0 {
+		mismatch = kerr.InvalidRequest
+	}
+	switch asked := req.EndpointType; {
+	case asked != brokerEndpoints && asked != controllerEndpoints:
+		return &refusal{kerr.UnsupportedEndpointType, fmt.Sprintf("there is no endpoint type %d", asked)}
+	case asked == controllerEndpoints && !s.forController:
+		return &refusal{mismatch, "this is a broker's port, not a controller's; use it as a bootstrap server"}
+	case asked == brokerEndpoints && s.forController:
+		return &refusal{mismatch, "this is a controller's port, not a broker's; use it as a bootstrap controller"}
+	}
+	return nil
+}
 
-// advertisedBrokers lists the nodes that have the listener that a call came in on, at their addresses for it.
-// Where no host or port is advertised, the one that the client reached is known to work.
-func advertisedBrokers(c *call, image *metadata.Image) brokerList {
-	var brokers brokerList
-	for _, node := range image.Nodes() {
-		for _, endpoint := range node.Endpoints {
-			if endpoint.Listener != c.listener {
-				continue
-			}
-			b := kmsg.MetadataResponseBroker{
-				NodeID: node.ID,
-				Host:   cmp.Or(endpoint.Host, c.local.Addr().Unmap().String()),
-				Port:   cmp.Or(endpoint.Port, int32(c.local.Port())),
-			}
-			if node.Rack != "" {
-				b.Rack = new(node.Rack)
-			}
-			brokers = append(brokers, b)
+// listControllers lists the voters. While none leads it lists this node alone, so that the client keeps asking.
+func (s *Server) listControllers(c *call, resp *kmsg.DescribeClusterResponse) {
+	ctx, cancel := context.WithTimeout(c.ctx, describeQuorumWait)
+	defer cancel()
+	self := kmsg.DescribeClusterResponseBroker{NodeID: s.config().NodeID, Host: c.localHost(), Port: int32(c.local.Port())}
+	status, err := s.quorum.Describe(ctx)
+	if err != nil {
+		resp.ControllerID, resp.Brokers = metadata.NoLeader, append(resp.Brokers, self)
+		return
+	}
+	resp.ControllerID = status.Leader
+	for _, voter := range status.Voters {
+		host, portText, _ := net.SplitHostPort(voter.Address)
+		port, _ := strconv.ParseUint(portText, 10, 16)
+		switch {
+		case host != "" && port != 0:
+			resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: voter.Node, Host: host, Port: int32(port)})
+		case voter.Node == self.NodeID: // A node alone needs no address.
+			resp.Brokers = append(resp.Brokers, self)
 		}
 	}
-	return brokers
 }

@@ -38,6 +38,8 @@ type fetchReply struct {
 	errorCode   int16 // Of the whole request.
 
 	fromReplica   bool
+	anyReplica    bool   // A follower may serve the client.
+	rack          []byte // The client's, if it is to be sent to a replica there.
 	readCommitted bool
 	minBytes      int
 	maxBytes      int
@@ -58,7 +60,11 @@ func newFetchReply(c *connection, h wire.Header, req *wire.FetchRequest) *fetchR
 	}
 	f.c, f.header = c, h
 	f.fromReplica, f.readCommitted = req.ReplicaID >= 0, req.ReadCommitted
-	f.maxBytes = min(int(req.MaxBytes), c.server.config().FetchMaxBytes)
+	settings := c.server.config()
+	if f.anyReplica = req.KnowsFollowers(); settings.FetchFromFollowers {
+		f.rack = append(f.rack, req.Rack...)
+	}
+	f.maxBytes = min(int(req.MaxBytes), settings.FetchMaxBytes)
 	f.minBytes = min(int(req.MinBytes), f.maxBytes)
 	f.deadline = c.conn.Now().Add(min(time.Duration(req.MaxWaitMs)*time.Millisecond, maxFetchWait))
 	return f
@@ -155,7 +161,7 @@ func (f *fetchReply) park() bool {
 		if !f.c.server.sessions.admitWait(f.session) {
 			return false
 		}
-		f.session.watchAll()
+		f.session.watchAll(f.anyReplica)
 	}
 	f.pass.release() // A waiting fetch pins no segment.
 	if f.incremental {
@@ -178,6 +184,6 @@ func (f *fetchReply) releaseSession() {
 func (f *fetchReply) Release() {
 	f.releaseSession()
 	f.pass.release()
-	*f = fetchReply{readCold: f.readCold}
+	*f = fetchReply{readCold: f.readCold, rack: f.rack[:0]}
 	fetchReplies.Put(f)
 }

@@ -46,17 +46,25 @@ func (e *fetchEntry) Changed() {
 }
 
 // refusal says why e's partition, which exists, will not serve the client. It is nil if it will.
-func (e *fetchEntry) refusal() error {
-	if err := e.partition.Err(); err != nil {
+func (e *fetchEntry) refusal(anyReplica bool) error {
+	p := e.partition
+	if p.Log() == nil || p.Retired() {
+		return p.Err()
+	}
+	if err := p.CheckEpoch(max(e.want.CurrentLeaderEpoch, replication.NoEpoch)); err != nil {
 		return err
 	}
-	return e.partition.CheckEpoch(max(e.want.CurrentLeaderEpoch, replication.NoEpoch))
+	if anyReplica {
+		return p.ReadErr()
+	}
+	return p.Err()
 }
 
 // hasNews reports whether an incremental answer must include the latest result.
 func (e *fetchEntry) hasNews() bool {
 	r := &e.result
-	return r.RecordsLen > 0 || r.ErrorCode != 0 || r.Diverged || r.HighWatermark != e.toldHigh || r.LogStart != e.toldStart
+	return r.RecordsLen > 0 || r.ErrorCode != 0 || r.Diverged || r.Redirected ||
+		r.HighWatermark != e.toldHigh || r.LogStart != e.toldStart
 }
 
 // settled reports whether reading e again is useless until the partition changes or the client names it.

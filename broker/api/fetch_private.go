@@ -25,7 +25,7 @@ func privateSession(req *wire.FetchRequest) *fetchSession {
 
 // watchAll starts the watches of a private session, all of whose entries are pending and have been read. It lists the
 // changes that fell between that read and the watch, of which nobody else will tell.
-func (s *fetchSession) watchAll() {
+func (s *fetchSession) watchAll(anyReplica bool) {
 	s.watching = true
 	for _, e := range s.pending {
 		p := e.partition
@@ -33,7 +33,7 @@ func (s *fetchSession) watchAll() {
 			continue
 		}
 		p.Watch(&e.watch)
-		if p.HighWatermark() != e.result.HighWatermark || p.Log().Start() != e.result.LogStart || e.refusal() != nil {
+		if e.refusal(anyReplica) != nil || p.HighWatermark() != e.result.HighWatermark || p.Log().Start() != e.result.LogStart {
 			e.Changed()
 		}
 	}

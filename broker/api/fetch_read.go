@@ -10,6 +10,7 @@ import (
 	"penstock/engine/batch"
 	"penstock/net/wire"
 	"penstock/replication"
+	"penstock/replication/metadata"
 )
 
 // fetchStorageErrorFrom is the first version of Fetch whose clients know KAFKA_STORAGE_ERROR.
@@ -90,7 +91,14 @@ func (f *fetchReply) readPartition(e *fetchEntry, mayBlock bool) error {
 	if e.want.Offset < start {
 		return engine.ErrOutOfRange
 	}
-	if last := e.want.LastFetchedEpoch; last >= 0 {
+	if len(f.rack) > 0 {
+		if e.result.ReadReplica, e.result.Redirected = f.replicaInRack(e); e.result.Redirected {
+			f.pass.urgent = true
+			return nil
+		}
+	}
+	// A follower may merely be behind, so only the leader can say that a client's log has diverged.
+	if last := e.want.LastFetchedEpoch; last >= 0 && e.partition.Err() == nil {
 		epoch, end := e.partition.EpochEnd(last)
 		if epoch == replication.NoEpoch {
 			return engine.ErrOutOfRange
@@ -118,7 +126,20 @@ func (f *fetchReply) checkPartition(e *fetchEntry) error {
 		// Followers are streamed to, and never fetch. This is Kafka's answer to a node that is not a follower.
 		return kerr.NotLeaderForPartition
 	}
-	return e.refusal()
+	return e.refusal(f.anyReplica)
+}
+
+// replicaInRack picks a follower in the client's rack, unless the leader is there too. Only a leader knows of any.
+func (f *fetchReply) replicaInRack(e *fetchEntry) (node int32, found bool) {
+	image := f.c.server.replicas.Image()
+	inRack := func(id int32) bool {
+		n := image.Node(id)
+		return n != nil && n.Rack == string(f.rack) && n.State == metadata.Active && endpointIndex(n, f.c.call.listener) >= 0
+	}
+	if inRack(e.partition.State().Leader) {
+		return 0, false
+	}
+	return e.partition.Holder(e.want.Offset, inRack)
 }
 
 // readRecords reads within the partition's limit and what is left of the request's. The first batch of the answer is

@@ -54,9 +54,10 @@ func (s *fetchSession) update(req *wire.FetchRequest, replicas *replication.Mana
 	if incremental {
 		s.forget(req, replicas)
 	}
-	// An entry whose topic is missing or deleted has an error or a change, so it is pending, and is looked up here.
+	// An entry whose topic is missing, or whose partition is retired, has an error or a change. So it is pending, and is
+	// looked up here.
 	for _, e := range s.pending {
-		if e.partition == nil || e.partition.Err() != nil {
+		if e.partition == nil || e.partition.Retired() {
 			s.bind(e, replicas)
 		}
 	}

@@ -16,10 +16,14 @@ func (f *fetchReply) write(out *loop.Output) {
 	w := wire.NewFetchWriter(wire.BeginResponse(out.B, f.header), f.header)
 	w.Begin(f.errorCode, sessionID, countTopics(answer))
 	records := f.pass.first
+	var leaders []wire.Endpoint
 	for len(answer) > 0 {
 		n := sameTopicLen(answer)
 		w.BeginTopic(answer[0].key.topic.name, answer[0].key.topic.id, n)
 		for _, e := range answer[:n] {
+			if e.result.ErrorCode != 0 && f.header.Version >= wire.FetchHintFrom && !f.fromReplica {
+				e.result.Leader = f.c.leaderHint(e.partition, e.result.ErrorCode, &leaders)
+			}
 			w.BeginPartition(e.key.index, &e.result)
 			if e.result.RecordsLen > 0 {
 				out.B = w.B
@@ -31,7 +35,7 @@ func (f *fetchReply) write(out *loop.Output) {
 		w.EndTopic()
 		answer = answer[n:]
 	}
-	w.End()
+	w.End(leaders)
 	out.B = w.B
 	wire.EndResponse(out.B[start:], f.pass.bytes)
 	if sessionID != 0 {

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"errors"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -28,6 +30,9 @@ var placeVersions = map[int64]int16{
 	latestTieredOffset:    9,
 	earliestPendingUpload: 11,
 }
+
+// offsetNotAvailableFrom is the first version of ListOffsets whose clients know OFFSET_NOT_AVAILABLE.
+const offsetNotAvailableFrom = 5
 
 var noOffset = engine.Found{Offset: -1, Timestamp: -1, LeaderEpoch: replication.NoEpoch}
 
@@ -77,25 +82,38 @@ func (s *Server) listOffset(
 		return noOffset, err
 	}
 	found, ok, err := findOffset(p, asked.Timestamp)
+	if errors.Is(err, replication.ErrNewLeader) && version < offsetNotAvailableFrom {
+		err = kerr.LeaderNotAvailable
+	}
 	if !ok || err != nil {
 		return noOffset, err
 	}
 	return found, nil
 }
 
+// findOffset gives no answer that depends on the high watermark while an earlier leader's may have been higher: the
+// end of the log would seem to go back, or a record to be missing.
 func findOffset(p *replication.Partition, timestamp int64) (engine.Found, bool, error) {
+	high, unsure := p.Latest()
 	switch timestamp {
 	case latestOffset:
-		return engine.Found{Offset: p.HighWatermark(), Timestamp: -1, LeaderEpoch: p.LeaderEpoch()}, true, nil
+		return engine.Found{Offset: high, Timestamp: -1, LeaderEpoch: p.LeaderEpoch()}, true, unsure
 	case earliestOffset, earliestLocalOffset:
 		start := p.Log().Start()
 		return engine.Found{Offset: start, Timestamp: -1, LeaderEpoch: p.EpochAt(start)}, true, nil
 	case largestTimestamp:
-		return p.Log().FindLatestTime(p.HighWatermark())
+		if unsure != nil {
+			return noOffset, false, unsure
+		}
+		return p.Log().FindLatestTime(high)
 	case latestTieredOffset, earliestPendingUpload:
 		return noOffset, false, nil // Nothing is tiered.
 	default:
-		return p.Log().FindTime(timestamp, p.HighWatermark())
+		found, ok, err := p.Log().FindTime(timestamp, high)
+		if !ok && err == nil {
+			err = unsure
+		}
+		return found, ok, err
 	}
 }
 

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -12,7 +13,7 @@ import (
 )
 
 // An internal topic is created with Kafka's defaults for it, and not with those for ordinary topics.
-const internalPartitions, internalSegmentBytes = 50, "104857600"
+const internalPartitions, internalReplicas, internalSegmentBytes = 50, 3, "104857600"
 
 var internalConfigs = map[string]map[string]string{
 	metadata.OffsetsTopic: {
@@ -44,14 +45,20 @@ func (s *Server) autoCreate(c *call, topics []kmsg.MetadataResponseTopic) {
 		}
 		specs, entries = append(specs, spec), append(entries, &topics[i])
 	}
-	if len(specs) == 0 {
+	if len(specs) == 0 || s.quorum.Leaseless() { // Waiting for a controller that is gone would delay the other topics.
 		return
 	}
 
 	ctx, cancel := context.WithTimeout(c.ctx, shortestAdminWait)
 	defer cancel()
 	for i, creation := range s.controller.CreateTopics(ctx, specs, false) {
-		if errors.Is(creation.Err, metadata.ErrLimit) || errors.Is(creation.Err, controller.ErrInvalidReplicationFactor) {
+		switch tooFew := errors.Is(creation.Err, controller.ErrInvalidReplicationFactor); {
+		case tooFew && !s.config().Alone(): // More brokers may be about to join, so the client should keep asking.
+			if s.autoCreateLog.due(time.Now()) {
+				s.logger.Warn("cannot create a topic on first use; start more brokers, or lower its replication factor",
+					"topic", specs[i].Name, "cause", creation.Err)
+			}
+		case tooFew, errors.Is(creation.Err, metadata.ErrLimit):
 			entries[i].ErrorCode, _ = adminError(creation.Err)
 		}
 	}
@@ -63,6 +70,9 @@ func (s *Server) autoSpec(name string) controller.TopicSpec {
 	}
 	if metadata.IsInternal(name) {
 		spec.Partitions, spec.Configs = internalPartitions, internalConfigs[name]
+		if !s.config().Alone() {
+			spec.ReplicationFactor = internalReplicas
+		}
 	}
 	return spec
 }

@@ -56,6 +56,7 @@ type produceJob struct {
 	rules             batch.Rules // Those of the target being validated.
 	recompressedBytes int
 	explainedBytes    int
+	leaders           []wire.Endpoint // Those that the results name.
 }
 
 // produceTarget is where one batch goes, and how far it got.
@@ -118,6 +119,9 @@ func (c *connection) offloadProduce(job *produceJob, bodyLen int) loop.Outcome {
 func (c *connection) finishProduce(job *produceJob) loop.Outcome {
 	firstErr := job.appendAll()
 	c.server.engine.Commit()
+	if firstErr != nil && job.header.Version >= wire.ProduceHintVersion {
+		c.hintLeaders(job)
+	}
 	switch {
 	case job.request.Acks != acksNone:
 		c.conn.Queue(c.newProduceReply(job))
@@ -125,6 +129,13 @@ func (c *connection) finishProduce(job *produceJob) loop.Outcome {
 		return c.refuse(firstErr) // The only way to tell a producer that reads no replies.
 	}
 	return loop.Next
+}
+
+func (c *connection) hintLeaders(job *produceJob) {
+	for i := range job.results {
+		result := &job.results[i]
+		result.Leader = c.leaderHint(job.targets[i].partition, result.ErrorCode, &job.leaders)
+	}
 }
 
 // appendAll stores each batch that has passed, fills in every result, and returns the first error.

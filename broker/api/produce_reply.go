@@ -47,7 +47,7 @@ func (c *connection) newProduceReply(job *produceJob) *produceReply {
 	r := produceReplies.Get().(*produceReply)
 	r.owner, r.acks = c, job.request.Acks
 	r.deadline = c.conn.Now().Add(produceTimeout(job.request.TimeoutMs))
-	r.frame = job.request.AppendResponse(r.frame, job.header, job.results)
+	r.frame = job.request.AppendResponse(r.frame, job.header, job.results, job.leaders)
 	for i := range job.targets {
 		if target := &job.targets[i]; target.err == nil {
 			r.waits = append(r.waits, produceWait{target.partition, target.term, target.end, job.results[i].Place()})

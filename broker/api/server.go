@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -50,11 +51,16 @@ type Server struct {
 	coldBytes     *semaphore.Weighted // Counts the bytes of the large cold requests being served.
 	coldCalls     *semaphore.Weighted
 
-	refusalLoggedAt atomic.Int64 // Unix seconds.
+	refusalLog, autoCreateLog logPace
 
 	ctx    context.Context // Ends the work on workers when the server closes.
 	cancel context.CancelFunc
 }
+
+// logPace holds a message that any client can cause at will to one a second.
+type logPace struct{ second atomic.Int64 }
+
+func (p *logPace) due(now time.Time) bool { return p.second.Swap(now.Unix()) != now.Unix() }
 
 // New returns the server for a broker's listeners. It serves the connections that are given to the result of Accept.
 func New(o Options) *Server {

@@ -11,6 +11,7 @@ const (
 	fetchLastEpochFrom    = 12
 	fetchTopicIDsFrom     = 13
 	fetchReplicaStateFrom = 15
+	FetchHintFrom         = 16 // The field is older, but Kafka fills it only with the endpoints beside it.
 )
 
 const (
@@ -47,7 +48,8 @@ type FetchRequest struct {
 	ReadCommitted bool
 	SessionID     int32
 	SessionEpoch  int32
-	Listed        int // How many times Partitions yields.
+	Rack          []byte // The client's, which may be empty.
+	Listed        int    // How many times Partitions yields.
 
 	version           int16
 	topics, forgotten Reader // Each at the start of its list.
@@ -91,7 +93,7 @@ func ParseFetch(h Header, body []byte) (FetchRequest, error) {
 		f.walk(&r, func(FetchTopic) { r.Int32() })
 	}
 	if f.version >= fetchRackFrom {
-		r.String()
+		f.Rack = r.String()
 	}
 	f.readTags(&r)
 	return f, r.Err()
@@ -99,6 +101,9 @@ func ParseFetch(h Header, body []byte) (FetchRequest, error) {
 
 // UsesTopicIDs reports whether topics are named by ID.
 func (f *FetchRequest) UsesTopicIDs() bool { return f.version >= fetchTopicIDsFrom }
+
+// KnowsFollowers reports whether the client understands that a replica other than the leader may serve it.
+func (f *FetchRequest) KnowsFollowers() bool { return f.version >= fetchRackFrom }
 
 // Partitions calls visit for each partition to read, in the request's order and as often as it is listed.
 func (f *FetchRequest) Partitions(visit func(FetchTopic, FetchPartition)) {

@@ -19,6 +19,12 @@ type FetchResult struct {
 	Diverged bool
 	Epoch    int32
 	EpochEnd int64
+
+	// Redirected tells the client to read from ReadReplica instead. Only one that KnowsFollowers can be told so.
+	Redirected  bool
+	ReadReplica int32
+
+	Leader LeaderHint // Only with an error, and from FetchHintFrom on.
 }
 
 // FetchWriter writes the body of a Fetch response in pieces, so that records can be spliced in without a copy:
@@ -68,28 +74,34 @@ func (w *FetchWriter) BeginPartition(index int32, r *FetchResult) {
 	} else {
 		w.ArrayLen(-1)
 	}
-	if w.version >= fetchRackFrom {
-		w.Int32(-1) // No preferred read replica.
+	if r.Redirected {
+		w.Int32(r.ReadReplica)
+	} else if w.version >= fetchRackFrom {
+		w.Int32(-1)
 	}
 	w.ArrayLen(r.RecordsLen) // Never null, which librdkafka cannot parse.
 }
 
 // EndPartition writes what follows a partition's records.
 func (w *FetchWriter) EndPartition(r *FetchResult) {
-	if !r.Diverged {
+	switch {
+	case r.Leader.Known:
+		w.Uvarint(1)
+		w.leaderTag(fetchLeaderTag, r.Leader)
+	case r.Diverged:
+		w.Uvarint(1)
+		w.Uvarint(divergingEpochTag)
+		w.Uvarint(divergingEpochLen)
+		w.Int32(r.Epoch)
+		w.Int64(r.EpochEnd)
 		w.NoTags()
-		return
+	default:
+		w.NoTags()
 	}
-	w.Uvarint(1)
-	w.Uvarint(divergingEpochTag)
-	w.Uvarint(divergingEpochLen)
-	w.Int32(r.Epoch)
-	w.Int64(r.EpochEnd)
-	w.NoTags()
 }
 
 // EndTopic writes what follows a topic's partitions.
 func (w *FetchWriter) EndTopic() { w.NoTags() }
 
-// End writes what follows the topics.
-func (w *FetchWriter) End() { w.NoTags() }
+// End writes what follows the topics. leaders has the nodes that the partitions' hints name.
+func (w *FetchWriter) End(leaders []Endpoint) { w.endpointTags(leaders) }

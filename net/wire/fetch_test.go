@@ -81,6 +81,9 @@ func flattenKmsgFetch(req *kmsg.FetchRequest) (flat flatFetch) {
 		MaxBytes: req.MaxBytes, ReadCommitted: req.IsolationLevel == 1, SessionID: req.SessionID,
 		SessionEpoch: req.SessionEpoch, Listed: len(flat.Partitions),
 	}
+	if req.Version >= 11 {
+		flat.Fields.Rack = []byte(req.Rack)
+	}
 	if req.Version >= 15 {
 		flat.Fields.ReplicaID = req.ReplicaState.ID
 	}
@@ -187,7 +190,7 @@ func TestFetchWriterAgreesWithKmsg(t *testing.T) {
 			w.EndTopic()
 			want.Topics = append(want.Topics, topic)
 		}
-		w.End()
+		w.End(nil)
 		if want := want.AppendTo(nil); !bytes.Equal(w.B, want) {
 			t.Errorf("version %d:\n got %x\nwant %x", version, w.B, want)
 		}

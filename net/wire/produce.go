@@ -4,6 +4,7 @@ package wire
 const (
 	produceLogStartVersion = 5
 	produceMessagesVersion = 8
+	ProduceHintVersion     = 10
 	ProduceTopicIDVersion  = 13
 )
 
@@ -75,6 +76,7 @@ type ProduceResult struct {
 	LogStartOffset int64
 	RecordErrors   []RecordError
 	Message        string
+	Leader         LeaderHint // Only from ProduceHintVersion on.
 
 	at int // Where AppendResponse wrote ErrorCode.
 }
@@ -85,8 +87,9 @@ type RecordError struct {
 	Message string
 }
 
-// AppendResponse appends the whole frame that answers p. results has an entry for each of p.Partitions.
-func (p *ProduceRequest) AppendResponse(dst []byte, h Header, results []ProduceResult) []byte {
+// AppendResponse appends the whole frame that answers p. results has an entry for each of p.Partitions, and leaders
+// for each node that their hints name.
+func (p *ProduceRequest) AppendResponse(dst []byte, h Header, results []ProduceResult, leaders []Endpoint) []byte {
 	w := Writer{B: BeginResponse(dst, h), Flexible: h.Flexible}
 	w.ArrayLen(len(p.Topics))
 	for i := range p.Topics {
@@ -104,7 +107,7 @@ func (p *ProduceRequest) AppendResponse(dst []byte, h Header, results []ProduceR
 		w.NoTags()
 	}
 	w.Int32(0) // Throttle time.
-	w.NoTags()
+	w.endpointTags(leaders)
 	EndResponse(w.B[len(dst):], 0)
 	return w.B
 }
@@ -126,7 +129,12 @@ func (r *ProduceResult) write(w *Writer, version int16) {
 		}
 		w.Message(r.Message)
 	}
-	w.NoTags()
+	if !r.Leader.Known {
+		w.NoTags()
+		return
+	}
+	w.Uvarint(1)
+	w.leaderTag(produceLeaderTag, r.Leader)
 }
 
 // Place tells where in its buffer AppendResponse wrote r.

@@ -119,7 +119,7 @@ func TestProduceResponseIsWhatKmsgWrites(t *testing.T) {
 			{BaseOffset: 0, LogAppendTime: -1},
 		}
 		const earlier = "an earlier reply"
-		got := req.AppendResponse([]byte(earlier), h, results)
+		got := req.AppendResponse([]byte(earlier), h, results, nil)
 		FailProduceResult(got, results[2].Place(), 7)
 		results[2] = ProduceResult{ErrorCode: 7, BaseOffset: -1, LogAppendTime: -1, LogStartOffset: 3}
 
