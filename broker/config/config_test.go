@@ -80,7 +80,7 @@ func TestSpellingsReadAlike(t *testing.T) {
 	clean := fixture(t)
 	meaning := func(c *Config) string {
 		fields := *c
-		fields.settings = nil
+		fields.settings, fields.ofFile = nil, nil
 		return fmt.Sprint(fields, c.Topic(nil))
 	}
 	want, _ := load(t, clean)
@@ -145,6 +145,7 @@ func TestWarnings(t *testing.T) {
 		"default.replication.factor=3":              "more than one node can hold",
 		"advertised.listeners=PLAINTEXT://far:9092": "only loopback is bound",
 		"ssl.keystore.location=/k":                  "for TLS listeners",
+		"replica.selector.class=a.B":                "runs no Java classes",
 		"super.users=User:a":                        "no authorizer",
 		"listener.name.a.max.connections=5":         "all listeners alike",
 		"listener.name.a.plain.sasl.jaas.config=x":  "for SASL listeners",
@@ -200,14 +201,6 @@ func TestRefusals(t *testing.T) {
 		"max.connections.per.ip.overrides=10.0.0.1:5":      "the same limit",
 
 		mapped + "listeners=A://:1,S://:2\ncontroller.listener.names=S": "listener S uses SASL_SSL",
-
-		"process.roles=broker":                            "set process.roles=broker,controller",
-		"process.roles=controller":                        "set process.roles=broker,controller",
-		"controller.quorum.voters=1@a:1,2@b:1,3@c:1":      "list only node 1",
-		"controller.quorum.voters=2@b:1":                  "list only node 1",
-		"controller.quorum.bootstrap.servers=a:1,b:1":     "its own controller listener",
-		"controller.quorum.bootstrap.servers=a.example:1": "its own controller listener",
-		"zookeeper.connect=zk:2181":                       "there is no ZooKeeper here",
 	} {
 		if c, _, problems := loadText(t, text); c != nil || !strings.Contains(problems, want) {
 			t.Errorf("%q: got %q; want %q in it", text, problems, want)
@@ -243,7 +236,7 @@ func TestSecretsAreNeverShown(t *testing.T) {
 		c, warnings, problems := loadText(t, text)
 		shown := warnings + problems
 		if c != nil {
-			for _, entry := range c.DescribeBroker() {
+			for _, entry := range c.DescribeBroker(Policy{}) {
 				shown += flatten(entry)
 			}
 		}
@@ -258,6 +251,7 @@ func TestSecretsAreNeverShown(t *testing.T) {
 
 func FuzzLoad(f *testing.F) {
 	f.Add(fixture(f))
+	f.Add(combinedNode)
 	f.Add("listener.name.a.b.sasl.jaas.config \\\r\n x\nlog.retention.minutes:-3\ncontroller.quorum.voters=1@a:1")
 	f.Fuzz(func(t *testing.T, text string) {
 		c, _, problems := loadText(t, text)
@@ -265,7 +259,7 @@ func FuzzLoad(f *testing.F) {
 			return
 		}
 		topic := c.Topic(nil)
-		if len(c.Listeners) == 0 || len(c.LogDirs) == 0 || c.Network.Loops < 1 || topic.RetentionMs < -1 || topic.SegmentMs < 1 {
+		if c.Broker != (len(c.Listeners) > 0) || len(c.LogDirs) == 0 || c.Network.Loops < 1 || topic.RetentionMs < -1 || topic.SegmentMs < 1 {
 			t.Errorf("accepted as %+v, with topics as %+v", c, topic)
 		}
 	})

@@ -40,20 +40,23 @@ func writeSection(page *strings.Builder, s section, ofTopics bool) {
 		verdicts := map[status]string{ignored: "Ignored", warned: "Ignored, with a warning", refused: "Refused unless at the default"}
 		fmt.Fprintf(page, "%s: %s.\n\n", verdicts[s.status], s.why)
 	}
-	row := func(name, kind, fallback, values, inherited, about string) {
+	row := func(name, kind, fallback, values, inherited, live, about string) {
 		cells := []string{name, kind, fallback, values}
 		if ofTopics {
 			cells = append(cells, inherited)
+		} else if s.status == honoured {
+			cells = append(cells, live)
 		}
 		if s.status == honoured {
 			cells = append(cells, about)
 		}
 		fmt.Fprintf(page, "| %s |\n", strings.Join(cells, " | "))
 	}
-	row("Key", "Type", "Default", "Values", "Default from (the first that is set)", "Meaning")
-	row("---", "---", "---", "---", "---", "---")
+	row("Key", "Type", "Default", "Values", "Default from (the first that is set)", "Changes while running", "Meaning")
+	row("---", "---", "---", "---", "---", "---", "---")
+	live := map[reach]string{wholeCluster: "Cluster", anyNode: "Cluster or node"}
 	for _, k := range s.keys {
-		row(code(k.name), k.kind.String(), code(k.fallback), k.allowed.text, code(topicSynonyms[k.name]...), k.about)
+		row(code(k.name), k.kind.String(), code(k.fallback), k.allowed.text, code(topicSynonyms[k.name]...), live[reaches[k.name]], k.about)
 	}
 }
 

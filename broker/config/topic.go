@@ -28,8 +28,6 @@ type Topic struct {
 	Compression          string // producer, uncompressed, gzip, snappy, lz4 or zstd.
 	CompressionLevel     int    // 0 for a codec that has no levels.
 
-	MinISR int
-
 	// LeaderThrottled and FollowerThrottled report whether a replica is throttled. Each is nil if none is.
 	LeaderThrottled, FollowerThrottled func(partition, node int32) bool
 }
@@ -51,7 +49,6 @@ func (c *Config) Topic(overrides map[string]string) Topic {
 		MaxBeforeMs:          number("message.timestamp.before.max.ms"),
 		MaxAfterMs:           number("message.timestamp.after.max.ms"),
 		Compression:          text("compression.type"),
-		MinISR:               int(number("min.insync.replicas")),
 		LeaderThrottled:      throttled(text("leader.replication.throttled.replicas")),
 		FollowerThrottled:    throttled(text("follower.replication.throttled.replicas")),
 	}

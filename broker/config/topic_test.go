@@ -13,7 +13,7 @@ func TestTopicDefaults(t *testing.T) {
 	wantEqual(t, "topic", c.Topic(nil), Topic{
 		SegmentBytes: 1 << 30, SegmentMs: week, RetentionBytes: -1, RetentionMs: week,
 		MaxMessageBytes: 1048588, MaxDecompressedBytes: math.MaxInt32 - 8, MaxBeforeMs: math.MaxInt64, MaxAfterMs: 3_600_000,
-		Compression: "producer", MinISR: 1,
+		Compression: "producer",
 	})
 }
 
@@ -63,12 +63,7 @@ func TestCheckTopic(t *testing.T) {
 		"compression.gzip.level=0":                        "1 to 9, or -1",
 		"min.compaction.lag.ms=5 max.compaction.lag.ms=4": "is above",
 	} {
-		given := map[string]string{}
-		for pair := range strings.FieldsSeq(configs) {
-			name, value, _ := strings.Cut(pair, "=")
-			given[name] = value
-		}
-		if err := CheckTopic(given); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+		if err := CheckTopic(pairs(configs)); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v; want %q", configs, err, want)
 		}
 	}
@@ -89,16 +84,17 @@ func flatten(e Entry) string {
 
 func TestDescribeTracesEachValue(t *testing.T) {
 	c, _ := load(t, "log.retention.hours=1\nlog.retention.minutes=2\nlog.segment.bytes=2000000\nbroker.id=3\nssl.key.password=x")
+	p := Policy{MinISR: 1}
 	topic := map[string]string{"segment.bytes": "3000000", "min.cleanable.dirty.ratio": "1"}
 	for want, entries := range map[string][]Entry{
-		"retention.ms=120000/4 log.retention.minutes=2/4 log.retention.hours=1/4":                                    c.DescribeTopic(topic, "retention.ms", "retention.ms", "unknown"),
-		"segment.bytes=3000000/1 segment.bytes=3000000/1 log.segment.bytes=2000000/4 log.segment.bytes=1073741824/5": c.DescribeTopic(topic, "segment.bytes"),
-		"min.cleanable.dirty.ratio=1.0/1 min.cleanable.dirty.ratio=1.0/1 log.cleaner.min.cleanable.ratio=0.5/5":      c.DescribeTopic(topic, "min.cleanable.dirty.ratio"),
-		"segment.ms=604800000/5":                          c.DescribeTopic(topic, "segment.ms", "internal.segment.bytes"),
-		"node.id=3/4 node.id=3/4 node.id=1/5":             c.DescribeBroker("node.id"),
-		"ssl.key.password=null/4 ssl.key.password=null/4": c.DescribeBroker("ssl.key.password"),
-		"log.retention.ms=null/5":                         c.DescribeBroker("log.retention.ms"),
-		"min.insync.replicas=1/3 min.insync.replicas=1/3": c.DescribeCluster(),
+		"retention.ms=120000/4 log.retention.minutes=2/4 log.retention.hours=1/4":                                    c.DescribeTopic(p, topic, "retention.ms", "retention.ms", "unknown"),
+		"segment.bytes=3000000/1 segment.bytes=3000000/1 log.segment.bytes=2000000/4 log.segment.bytes=1073741824/5": c.DescribeTopic(p, topic, "segment.bytes"),
+		"min.cleanable.dirty.ratio=1.0/1 min.cleanable.dirty.ratio=1.0/1 log.cleaner.min.cleanable.ratio=0.5/5":      c.DescribeTopic(p, topic, "min.cleanable.dirty.ratio"),
+		"segment.ms=604800000/5":                          c.DescribeTopic(p, topic, "segment.ms", "internal.segment.bytes"),
+		"node.id=3/4 node.id=3/4 node.id=1/5":             c.DescribeBroker(p, "node.id"),
+		"ssl.key.password=null/4 ssl.key.password=null/4": c.DescribeBroker(p, "ssl.key.password"),
+		"log.retention.ms=null/5":                         c.DescribeBroker(p, "log.retention.ms"),
+		"min.insync.replicas=1/3 min.insync.replicas=1/3": c.DescribeCluster(p),
 	} {
 		if len(entries) != 1 {
 			t.Fatalf("got %d entries; want only %s", len(entries), want)
