@@ -3,10 +3,11 @@ package controller
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"penstock/replication/metadata"
 	"penstock/replication/quorum"
@@ -17,7 +18,7 @@ func TestRegistration(t *testing.T) {
 	register := func(cluster string, acceptLoss bool, directories ...string) error {
 		c := New(log, Options{OnChange: func(*metadata.Image) {}})
 		node := metadata.Node{ID: 1, Directories: directories}
-		return c.Register(t.Context(), Registration{Node: node, ClusterID: cluster, AcceptLoss: acceptLoss})
+		return join(t, c, Registration{Node: node, ClusterID: cluster, AcceptLoss: acceptLoss})
 	}
 	want := func(got, want error) {
 		t.Helper()
@@ -42,7 +43,7 @@ func TestRegistration(t *testing.T) {
 func TestARestartPublishesNothingFromBeforeItsRegistration(t *testing.T) {
 	dir := t.TempDir()
 	for start := range int32(3) {
-		q, err := quorum.Open(quorum.Options{Dir: dir, NodeID: 1})
+		q, err := quorum.Open(quorum.Options{Dir: dir, NodeID: 1, Controller: true, Heartbeat: time.Second, Lease: time.Minute})
 		must(t, err)
 		if start == 0 {
 			must(t, create(t, started(t, q), "t").Err)
@@ -50,11 +51,12 @@ func TestARestartPublishesNothingFromBeforeItsRegistration(t *testing.T) {
 			var calls atomic.Int32
 			c := New(q, Options{OnChange: func(m *metadata.Image) {
 				calls.Add(1)
-				if topic := m.Topic("t"); topic == nil || topic.Partitions[0].LeaderEpoch != start {
+				if topic := m.Topic("t"); topic == nil || topic.Partitions[0].Leader != metadata.NoLeader || m.Node(1).Epoch != int64(start)+1 {
 					t.Errorf("start %d published %+v", start, topic)
 				}
 			}})
-			must(t, c.Register(t.Context(), Registration{Node: metadata.Node{ID: 1}}))
+			_, err := c.Register(t.Context(), nodeWithDisk(1, "first"))
+			must(t, err)
 			if calls.Load() != 1 {
 				t.Errorf("OnChange was called %d times", calls.Load())
 			}
@@ -74,7 +76,7 @@ func TestOnChangeComesBeforeTheImageAndTheReply(t *testing.T) {
 		}
 		seen.Store(m)
 	}})
-	must(t, c.Register(t.Context(), Registration{Node: metadata.Node{ID: 1}}))
+	must(t, join(t, c, nodeWithDisk(1, "first")))
 
 	var callers sync.WaitGroup
 	var winners atomic.Int32
@@ -184,10 +186,14 @@ func TestARequestIsOneEntryOrNone(t *testing.T) {
 	}
 }
 
-func TestPlacement(t *testing.T) {
-	nodes := []*metadata.Node{{ID: 1}, {ID: 5}, {ID: 9}}
-	got, err := place(nodes, 4, 2, 7)
-	if want := [][]int32{{5, 9}, {9, 1}, {1, 5}, {5, 9}}; err != nil || !reflect.DeepEqual(got, want) {
-		t.Errorf("got %v, %v; want %v", got, err, want)
-	}
+func TestANodeWithAnotherDiskWaitsForItsLastStartToBeFenced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, log := threeNodes(t, Options{Lease: lease})
+		wantErrors(t, []error{join(t, c, nodeWithDisk(2, "second"))}, metadata.ErrNodeInUse)
+
+		old := log.Image().Node(2).Member()
+		time.AfterFunc(2*lease, func() { _ = c.SetState(t.Context(), old, metadata.Fenced) })
+		must(t, join(t, c, nodeWithDisk(2, "second")))
+		wantErrors(t, []error{c.SetState(t.Context(), old, metadata.Active)}, metadata.ErrSuperseded)
+	})
 }

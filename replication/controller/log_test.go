@@ -2,6 +2,10 @@ package controller
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
 	"sync"
 	"testing"
 
@@ -24,6 +28,7 @@ type memoryLog struct {
 	mutex   sync.Mutex
 	image   *metadata.Image
 	fates   []fate
+	rival   metadata.Command // Committed just before the next proposal.
 	entries int
 	watcher func()
 }
@@ -45,6 +50,10 @@ func (l *memoryLog) CatchUp(ctx context.Context) (*metadata.Image, error) {
 func (l *memoryLog) Propose(_ context.Context, c metadata.Command) ([]error, error) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
+	if l.rival != nil {
+		l.apply(l.rival)
+		l.rival = nil
+	}
 	next := committed
 	if len(l.fates) > 0 {
 		next, l.fates = l.fates[0], l.fates[1:]
@@ -72,8 +81,41 @@ func (l *memoryLog) apply(c metadata.Command) (verdicts []error) {
 func started(t *testing.T, log Log) *Controller {
 	t.Helper()
 	c := New(log, Options{MaxPartitions: 2 * MaxPerRequest, OnChange: func(*metadata.Image) {}})
-	must(t, c.Register(t.Context(), Registration{Node: metadata.Node{ID: 1}}))
+	must(t, join(t, c, nodeWithDisk(1, "first")))
 	return c
+}
+
+// join registers a node, and activates it.
+func join(t *testing.T, c *Controller, r Registration) error {
+	who, err := c.Register(t.Context(), r)
+	if err != nil {
+		return err
+	}
+	return c.SetState(t.Context(), who, metadata.Active)
+}
+
+// threeNodes returns node 1's controller in a cluster of three, whose topic t has a partition led by each.
+func threeNodes(t *testing.T, options Options) (*Controller, *memoryLog) {
+	t.Helper()
+	log := newMemoryLog()
+	options.MaxPartitions, options.OnChange, options.Logger = 2*MaxPerRequest, func(*metadata.Image) {}, slog.New(slog.DiscardHandler)
+	c := New(log, options)
+	for id := range int32(3) {
+		must(t, join(t, c, nodeWithDisk(id+1, "first")))
+	}
+	must(t, c.CreateTopics(t.Context(), []TopicSpec{{Name: "t", Partitions: 3, ReplicationFactor: 3}}, false)[0].Err)
+	return c, log
+}
+
+func nodeWithDisk(id int32, disk string) Registration {
+	return Registration{Node: metadata.Node{ID: id, Directories: []string{fmt.Sprint(disk, id)}}}
+}
+
+func wantErrors(t *testing.T, got []error, want ...error) {
+	t.Helper()
+	if !slices.EqualFunc(got, want, errors.Is) {
+		t.Fatalf("got %v, want %v", got, want)
+	}
 }
 
 func spec(name string, partitions int) TopicSpec {
