@@ -1,10 +1,12 @@
 package loadgen
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"strconv"
 	"strings"
@@ -79,7 +81,8 @@ func (l *Load) createTopic(ctx context.Context) error {
 		configs[key] = &value
 	}
 	const defaultReplicas = -1
-	response, err := l.admin.CreateTopic(ctx, int32(l.workload.Partitions), defaultReplicas, configs, l.topic)
+	replicas := int16(cmp.Or(l.workload.Replicas, defaultReplicas))
+	response, err := l.admin.CreateTopic(ctx, int32(l.workload.Partitions), replicas, configs, l.topic)
 	if err != nil && response.ErrMessage != "" {
 		return fmt.Errorf("cannot create a topic: %w (the broker says %q)", err, response.ErrMessage)
 	}
@@ -109,19 +112,45 @@ func (l *Load) findLeaders(ctx context.Context) error {
 		if !listed || !led {
 			return fmt.Errorf("partition %d: %w", index, kerr.LeaderNotAvailable)
 		}
+		if len(partition.ISR) < l.workload.Replicas {
+			return fmt.Errorf("partition %d: %w", index, kerr.NotEnoughReplicas)
+		}
 		l.leaders[address] = append(l.leaders[address], index)
 	}
-	// Kafka names a leader before that broker has heard of it.
+	// One node may name a leader before that leader has heard of it.
 	_, err = l.offsets(ctx, l.admin.ListEndOffsets)
 	return err
 }
 
-// offsets returns an offset for each partition, in their order.
-func (l *Load) offsets(ctx context.Context, list func(context.Context, ...string) (kadm.ListedOffsets, error)) ([]int64, error) {
-	listed, err := list(ctx, l.topic)
-	if err == nil {
-		err = listed.Error()
+// FewestInSync returns the size of the smallest ISR among the topic's partitions.
+func (l *Load) FewestInSync(ctx context.Context) (int, error) {
+	fewest := math.MaxInt
+	err := retry(ctx, func(ctx context.Context) error {
+		metadata, err := l.admin.Metadata(ctx, l.topic)
+		if err != nil {
+			return err
+		}
+		for _, partition := range metadata.Topics[l.topic].Partitions {
+			fewest = min(fewest, len(partition.ISR))
+		}
+		return metadata.Topics[l.topic].Err
+	})
+	if err != nil {
+		return 0, fmt.Errorf("cannot describe topic %s: %w", l.topic, err)
 	}
+	return fewest, nil
+}
+
+// offsets returns an offset for each partition, in their order. The node that is asked where the leaders are may not
+// know the topic yet, even if another did.
+func (l *Load) offsets(ctx context.Context, list func(context.Context, ...string) (kadm.ListedOffsets, error)) ([]int64, error) {
+	var listed kadm.ListedOffsets
+	err := retry(ctx, func(ctx context.Context) (err error) {
+		if listed, err = list(ctx, l.topic); err != nil {
+			return err
+		}
+		return listed.Error()
+	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot list offsets: %w", err)
 	}

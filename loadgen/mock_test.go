@@ -27,14 +27,15 @@ type mock struct {
 	store       func(n int, b batch.Batch) []batch.Batch // What partition 0 keeps of the nth batch that it is sent.
 	onProduce   func(n int) (code int16)                 // Runs before the nth request is served.
 	noSessions  bool
-	forgetEvery int32 // Sessions are dropped when they reach this epoch.
+	unknownTo   func(n int) bool // Whether the nth request for the topic's metadata reaches a node that does not know it yet.
+	forgetEvery int32            // Sessions are dropped when they reach this epoch.
 
 	mu                                sync.Mutex
 	topic                             string
 	configs                           map[string]string
 	logs                              [][]batch.Batch
 	sessions                          map[int32]*mockSession
-	produces, batches                 int
+	produces, batches, lookups        int
 	producers                         int64
 	opened, fullFetches, mostInFlight int32
 }
@@ -156,6 +157,11 @@ func (m *mock) metadata(request *kmsg.MetadataRequest) kmsg.Response {
 	}
 	for _, asked := range request.Topics {
 		topic := kmsg.MetadataResponseTopic{Topic: asked.Topic}
+		if m.lookups++; m.unknownTo != nil && m.unknownTo(m.lookups) {
+			topic.ErrorCode = kerr.UnknownTopicOrPartition.Code
+			response.Topics = append(response.Topics, topic)
+			continue
+		}
 		for i := range m.logs {
 			topic.Partitions = append(topic.Partitions, kmsg.MetadataResponseTopicPartition{Partition: int32(i), Leader: int32(i % len(m.ports))})
 		}

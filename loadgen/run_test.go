@@ -55,7 +55,10 @@ func TestEveryMessageIsSentTimedAndReadBack(t *testing.T) {
 		"10,000 partitions":   {1, func(w *Workload, _ *mock) { w.Partitions = 10_000 }},
 		"the smallest values": {1, func(w *Workload, _ *mock) { w.MessageBytes = stampBytes }},
 		"sessions declined":   {1, func(_ *Workload, m *mock) { m.noSessions = true }},
-		"sessions dropped":    {1, func(_ *Workload, m *mock) { m.forgetEvery = 2 }},
+		"a topic slow to spread": {2, func(w *Workload, m *mock) {
+			w.Partitions, m.unknownTo = 4, func(n int) bool { return n < 12 && n%3 != 0 }
+		}},
+		"sessions dropped": {1, func(_ *Workload, m *mock) { m.forgetEvery = 2 }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

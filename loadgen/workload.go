@@ -10,6 +10,7 @@ package loadgen
 import (
 	"errors"
 	"fmt"
+	"math"
 	"time"
 )
 
@@ -29,6 +30,8 @@ type Workload struct {
 	MessageBytes int               `json:"messageBytes"`
 	Partitions   int               `json:"partitions"`
 	TopicConfigs map[string]string `json:"topicConfigs,omitempty"`
+	// Replicas is the topic's replication factor. With 0 it is the cluster's default.
+	Replicas int `json:"replicas,omitempty"`
 	// Producers each write to every partition.
 	Producers int `json:"producers"`
 	// Consumers divide the partitions among them. With 0 nothing is read back, and so nothing is verified.
@@ -53,6 +56,8 @@ func (w Workload) Check() error {
 		return fmt.Errorf("there are %d consumers; give 0 to %d", w.Consumers, maxClients)
 	case w.Partitions < 1 || w.Partitions > maxStreams/w.Producers:
 		return fmt.Errorf("there are %d partitions; give 1 to %d", w.Partitions, maxStreams/w.Producers)
+	case w.Replicas < 0 || w.Replicas > math.MaxInt16:
+		return fmt.Errorf("there are %d replicas; give 1 to %d, or 0 for the cluster's default", w.Replicas, math.MaxInt16)
 	case w.Duration <= 0:
 		return fmt.Errorf("the duration is %v; give a positive one, such as 15s", w.Duration)
 	case w.WarmUp < 0 || w.Linger < 0:
@@ -61,7 +66,7 @@ func (w Workload) Check() error {
 	return nil
 }
 
-// BytesPerSecond estimates how fast a paced workload fills the logs, with the framing of records and batches.
+// BytesPerSecond estimates how fast a paced workload fills one replica of the logs, with the framing of records and batches.
 func (w Workload) BytesPerSecond() float64 {
 	batches := float64(w.Rate)
 	if w.Linger > 0 {
