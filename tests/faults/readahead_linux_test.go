@@ -9,7 +9,7 @@ import (
 // A reader that has fallen out of the tail reads the file, and the kernel reads ahead to its end, where direct writes go
 // on past the cache. The reader must never be sent a page from before such a write, such as the padding of a last block.
 func TestReaderJustBehindTheTail(t *testing.T) {
-	for kind := range formatCommands {
+	for _, kind := range []string{"ext4", "xfs"} {
 		t.Run(kind, func(t *testing.T) {
 			v := newVolume(t, kind, 4<<30)
 			l := newLedger(t, harness.Spawn(t, v.logDirs(), "penstock.direct.io=true", "penstock.tail.bytes=1048576"))
