@@ -2,7 +2,6 @@ package api
 
 import (
 	"errors"
-	"log/slog"
 	"math"
 	"slices"
 	"testing"
@@ -15,39 +14,21 @@ import (
 	"penstock/broker/config"
 	"penstock/engine"
 	"penstock/engine/batch"
-	"penstock/engine/disk"
 	"penstock/net/wire"
 	"penstock/replication"
-	"penstock/replication/metadata"
 )
-
-var fetchedTopicID = metadata.TopicID{1}
 
 // replicasToFetch returns a manager with one empty topic.
 func replicasToFetch(t *testing.T, partitions int) (*replication.Manager, *engine.Engine) {
-	logger := slog.New(slog.DiscardHandler)
-	e, err := engine.Open(engine.Options{FS: disk.OS, Dirs: []string{t.TempDir()}, NoSync: true, Buffered: true, Logger: logger})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = e.Close() })
-	image, _ := metadata.Empty().Apply(metadata.RegisterNode{ClusterID: "cluster", Node: metadata.Node{ID: 1}})
-	image, verdicts := image.Apply(metadata.CreateTopics{MaxPartitions: 1 << 20, Topics: []metadata.NewTopic{
-		{ID: fetchedTopicID, Name: "fetched", Replicas: slices.Repeat([][]int32{{1}}, partitions)},
-	}})
-	if err := errors.Join(verdicts...); err != nil {
-		t.Fatal(err)
-	}
-	m := replication.NewManager(1, e, func(map[string]string) replication.Settings {
-		return replication.Settings{Log: engine.LogConfig{SegmentBytes: 1 << 20, SegmentMs: 1 << 40, RetentionBytes: -1, RetentionMs: -1}}
-	}, logger)
-	m.Apply(image)
-	return m, e
+	r := newRig(t, "")
+	n := r.open(1, 0)
+	r.create(nil, slices.Repeat([][]int32{{1}}, partitions)...)
+	return n.replicas, n.engine
 }
 
 // parsedFetch lists the first partitions of the topic.
 func parsedFetch(t *testing.T, partitions int, sessionID, epoch int32) *wire.FetchRequest {
-	topic := kmsg.FetchRequestTopic{TopicID: fetchedTopicID}
+	topic := kmsg.FetchRequestTopic{TopicID: rigTopicID}
 	for i := range int32(partitions) {
 		topic.Partitions = append(topic.Partitions, kmsg.FetchRequestTopicPartition{Partition: i, LastFetchedEpoch: -1})
 	}
@@ -83,7 +64,7 @@ func TestSessionReadsOnlyActivePartitions(t *testing.T) {
 	wakes := 0
 	s.changes.await(func() { wakes++ })
 	for i := range int32(150) {
-		s.entries[fetchKey{fetchTopic{id: fetchedTopicID}, 9000 + i%30}].Changed()
+		s.entries[fetchKey{fetchTopic{id: rigTopicID}, 9000 + i%30}].Changed()
 	}
 	s.update(parsedFetch(t, 20, s.id, 1), replicas, true)
 	if len(s.pending) != 50 || wakes != 1 {
@@ -96,7 +77,7 @@ func TestChangeBetweenReadAndParkingWakes(t *testing.T) {
 	s := settledSession(t, testSessionCache(), replicas, 1)
 	for range 2 {
 		s.collectChanges()
-		s.entries[fetchKey{topic: fetchTopic{id: fetchedTopicID}}].Changed()
+		s.entries[fetchKey{topic: fetchTopic{id: rigTopicID}}].Changed()
 		woken := false
 		if s.changes.await(func() { woken = true }); !woken {
 			t.Fatal("the change was lost")
@@ -114,7 +95,7 @@ func TestChangeBetweenReadAndWatchingIsListed(t *testing.T) {
 	var records batch.Builder
 	records.Add(batch.Record{})
 	written, deleted := s.pending[0].partition, s.pending[2].partition
-	if _, err := written.Append(records.Build(batch.Options{}), true, 0); err != nil {
+	if _, _, err := written.Append(records.Build(batch.Options{}), true, 0); err != nil {
 		t.Fatal(err)
 	}
 	for e.Commit(); written.HighWatermark() == 0; {
@@ -122,7 +103,7 @@ func TestChangeBetweenReadAndWatchingIsListed(t *testing.T) {
 	}
 	deleted.Log().Delete()
 
-	s.watchAll()
+	s.watchAll(true)
 	var changed []int32
 	s.changes.drain(func(e *fetchEntry) { changed = append(changed, e.key.index) })
 	if slices.Sort(changed); !slices.Equal(changed, []int32{0, 2}) {

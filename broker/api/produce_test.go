@@ -1,12 +1,9 @@
 package api
 
 import (
-	"encoding/binary"
 	"errors"
-	"io"
-	"log/slog"
-	"net"
 	"os"
+	"reflect"
 	"slices"
 	"sync"
 	"syscall"
@@ -16,73 +13,21 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"penstock/broker/config"
-	"penstock/engine"
 	"penstock/engine/batch"
 	"penstock/engine/disk/fakedisk"
-	"penstock/net/loop"
-	"penstock/replication"
 	"penstock/replication/metadata"
 )
 
-// produceRig serves Produce from a disk whose syncs the test can stall or fail. It has one topic of two partitions.
-type produceRig struct {
-	t        *testing.T
-	disk     *fakedisk.FS
-	replicas *replication.Manager
-	image    *metadata.Image
-	topic    *replication.Topic
-	conn     net.Conn
-}
-
-func newProduceRig(t *testing.T, maxProducers int) *produceRig {
-	r := &produceRig{t: t, disk: fakedisk.New(1), image: metadata.Empty()}
-	logger := slog.New(slog.DiscardHandler)
-	cfg, _, err := config.Load("", nil)
-	r.check(err)
-	e, err := engine.Open(engine.Options{FS: r.disk, Dirs: []string{"/data"}, MaxProducers: maxProducers, Logger: logger})
-	r.check(err)
-	t.Cleanup(func() { _ = e.Close() }) // Some tests break its disk.
-
-	r.replicas = replication.NewManager(1, e, func(map[string]string) replication.Settings {
-		return replication.Settings{
-			Log:   engine.LogConfig{SegmentBytes: 1 << 30, SegmentMs: 1 << 40, RetentionBytes: -1, RetentionMs: -1},
-			Rules: batch.Rules{MaxBytes: 1 << 20, MaxBeforeMs: 1 << 60},
-		}
-	}, logger)
-	r.apply(metadata.RegisterNode{ClusterID: "cluster", Node: metadata.Node{ID: 1}})
-	r.apply(metadata.CreateTopics{MaxPartitions: 2, Topics: []metadata.NewTopic{
-		{ID: metadata.TopicID{1}, Name: "t", Replicas: [][]int32{{1}, {1}}},
-	}})
-	r.topic = r.replicas.Topic([]byte("t"))
-
-	loops, err := loop.Start(loop.Options{Loops: 1, Logger: logger})
-	r.check(err)
-	t.Cleanup(func() { _ = loops.Close() })
-	address, err := loops.Listen("127.0.0.1:0", New(Options{Config: cfg, Replicas: r.replicas, Engine: e, Logger: logger}).Accept("A"))
-	r.check(err)
-	r.conn, err = new(net.Dialer).DialContext(t.Context(), "tcp", address.String())
-	r.check(err)
-	t.Cleanup(func() { _ = r.conn.Close() })
-	return r
-}
-
-func (r *produceRig) check(err error) {
-	r.t.Helper()
-	if err != nil {
-		r.t.Fatal(err)
-	}
-}
-
-func (r *produceRig) apply(c metadata.Command) {
-	image, verdicts := r.image.Apply(c)
-	r.check(errors.Join(verdicts...))
-	r.image = image
-	r.replicas.Apply(image)
+// newProduceRig starts a node alone, with a topic of two partitions.
+func newProduceRig(t *testing.T, maxProducers int) *rigNode {
+	r := newRig(t, "")
+	n := r.start(1, maxProducers)
+	r.create(nil, []int32{1}, []int32{1})
+	return n
 }
 
 // stallSyncs holds every sync until the function that it returns is called, and then gives them that error.
-func (r *produceRig) stallSyncs() (resume func(error)) {
+func (r *rigNode) stallSyncs() (resume func(error)) {
 	var (
 		once    sync.Once
 		verdict error
@@ -101,19 +46,14 @@ func (r *produceRig) stallSyncs() (resume func(error)) {
 }
 
 // request makes a Produce with one record for each of the partitions.
-func (*produceRig) request(o batch.Options, partitions ...int32) *kmsg.ProduceRequest {
+func (*rigNode) request(o batch.Options, partitions ...int32) *kmsg.ProduceRequest {
 	var b batch.Builder
 	b.Add(batch.Record{Timestamp: 1, Value: []byte("v")})
-	records, topic := b.Build(o), kmsg.ProduceRequestTopic{Topic: "t"}
+	records, topic := b.Build(o), kmsg.ProduceRequestTopic{Topic: "t", TopicID: rigTopicID}
 	for _, p := range partitions {
 		topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: p, Records: records})
 	}
 	return &kmsg.ProduceRequest{Version: 4, Acks: acksAll, TimeoutMillis: 60_000, Topics: []kmsg.ProduceRequestTopic{topic}}
-}
-
-func (r *produceRig) send(req *kmsg.ProduceRequest) {
-	_, err := r.conn.Write(kmsg.NewRequestFormatter().AppendRequest(nil, req, 0))
-	r.check(err)
 }
 
 // outcome is the error code and base offset of one partition.
@@ -122,31 +62,33 @@ type outcome [2]int64
 func storedAt(offset int64) outcome       { return outcome{0, offset} }
 func failedWith(code *kerr.Error) outcome { return outcome{int64(code.Code), -1} }
 
-func (r *produceRig) receive() (got []outcome) {
+func (r *rigNode) receive() (got []outcome) {
 	r.t.Helper()
-	r.check(r.conn.SetReadDeadline(time.Now().Add(30 * time.Second)))
-	var head [8]byte
-	_, err := io.ReadFull(r.conn, head[:])
-	r.check(err)
-	body := make([]byte, binary.BigEndian.Uint32(head[:])-4)
-	_, err = io.ReadFull(r.conn, body)
-	r.check(err)
 	resp := kmsg.ProduceResponse{Version: 4} // Version 3 has the same layout.
-	r.check(resp.ReadFrom(body))
+	r.read(&resp)
 	for _, p := range resp.Topics[0].Partitions {
 		got = append(got, outcome{int64(p.ErrorCode), p.BaseOffset})
 	}
 	return got
 }
 
-func (r *produceRig) expect(want ...outcome) {
+func (r *rigNode) expect(want ...outcome) {
 	r.t.Helper()
 	if got := r.receive(); !slices.Equal(got, want) {
 		r.t.Fatalf("got codes and offsets %d; want %d", got, want)
 	}
 }
 
-func (r *produceRig) expectSilence() {
+// store produces one record to partition 0, which must get that offset.
+func (r *rigNode) store(acks int16, offset int64) {
+	r.t.Helper()
+	req := r.request(batch.Options{}, 0)
+	req.Acks = acks
+	r.send(req)
+	r.expect(storedAt(offset))
+}
+
+func (r *rigNode) expectSilence() {
 	r.t.Helper()
 	r.check(r.conn.SetReadDeadline(time.Now().Add(100 * time.Millisecond)))
 	if _, err := r.conn.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
@@ -154,13 +96,9 @@ func (r *produceRig) expectSilence() {
 	}
 }
 
-func (r *produceRig) awaitAppended(end int64) {
+func (r *rigNode) awaitAppended(end int64) {
 	r.t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); r.topic.Partition(0).Log().End() < end; time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			r.t.Fatalf("the log never reached offset %d", end)
-		}
-	}
+	r.eventually("the append", func() bool { return r.partition().Log().End() >= end })
 }
 
 func TestProducesOverlapButNoneIsAnsweredBeforeTheSync(t *testing.T) {
@@ -216,7 +154,7 @@ func TestDeletingTheTopicEndsTheWaitOfAProduce(t *testing.T) {
 	r.stallSyncs()
 	r.send(r.request(batch.Options{}, 0))
 	r.awaitAppended(1)
-	r.apply(metadata.DeleteTopics{IDs: []metadata.TopicID{r.topic.ID}})
+	r.apply(metadata.DeleteTopics{IDs: []metadata.TopicID{rigTopicID}})
 	r.expect(failedWith(kerr.RequestTimedOut))
 }
 
@@ -267,13 +205,90 @@ func TestRepliesThatWaitAreBounded(t *testing.T) {
 	const bound = maxWaitingReplyBytes / replyBytesEach
 	r.awaitAppended(bound - partitions)
 	r.expectSilence()
-	if end := r.topic.Partition(0).Log().End(); end > bound+partitions {
+	if end := r.partition().Log().End(); end > bound+partitions {
 		t.Errorf("%d results wait for the disk; want about %d", end, bound)
 	}
 	resume(nil)
 	for i := range int64(requests) {
 		if got := r.receive()[0]; got != storedAt(i*partitions) {
 			t.Fatalf("request %d: got %d", i, got)
+		}
+	}
+}
+
+func TestProduceWaitsForFollowersOnlyUnderAcksAll(t *testing.T) {
+	r := newRig(t, "", "", "")
+	leader := r.start(1, 0)
+	r.start(2, 0)
+	r.create(nil, []int32{1, 2, 3})
+	leader.store(acksLeader, 0)
+	leader.send(leader.request(batch.Options{}, 0))
+	leader.expectSilence()
+	r.start(3, 0)
+	leader.expect(storedAt(1))
+}
+
+func TestTooSmallAnISRIsDefiniteOnlyBeforeTheAppend(t *testing.T) {
+	r := newRig(t, "", "")
+	leader := r.start(1, 0)
+	r.create(map[string]string{"min.insync.replicas": "2"}, []int32{1, 2})
+	req := leader.request(batch.Options{}, 0)
+	leader.send(req)
+	leader.awaitAppended(1)
+	r.set(metadata.Fenced, 2)
+	leader.expect(failedWith(kerr.NotEnoughReplicasAfterAppend))
+
+	leader.send(req)
+	leader.expect(failedWith(kerr.NotEnoughReplicas))
+	leader.store(acksLeader, 1)
+}
+
+func TestWaitingProduceDoesNotOutliveItsLeadership(t *testing.T) {
+	r := newRig(t, "", "")
+	leader := r.start(1, 0)
+	r.create(nil, []int32{1, 2})
+	req := leader.request(batch.Options{}, 0)
+	req.TimeoutMillis = int32(maxProduceTimeout.Milliseconds())
+	leader.send(req)
+	leader.awaitAppended(1)
+	r.set(metadata.Fenced, 1)
+	leader.expect(failedWith(kerr.RequestTimedOut))
+}
+
+func TestQuiescedProduceIsToldOfTheNewLeader(t *testing.T) {
+	r := newRig(t, "", "")
+	leader := r.start(1, 0)
+	r.create(nil, []int32{1, 2})
+	resume := leader.replicas.Quiesce(t.Context())
+	leader.send(leader.request(batch.Options{}, 0))
+	leader.expectSilence()
+	r.set(metadata.Stopping, 1)
+	resume()
+	leader.expect(failedWith(kerr.NotLeaderForPartition))
+}
+
+func TestProduceNamesTheLeaderFromVersion10(t *testing.T) {
+	r := newRig(t, "", "east", "")
+	follower, stranger := r.start(1, 0), r.start(3, 0)
+	r.create(nil, []int32{2, 1}, []int32{2, 1})
+	for _, n := range []*rigNode{follower, stranger} {
+		for version := int16(3); version <= 13; version++ {
+			req := n.request(batch.Options{}, 0, 1)
+			req.Version = version
+			resp := n.do(req).(*kmsg.ProduceResponse)
+			hint, brokers := kmsg.NewProduceResponseTopicPartitionCurrentLeader(), []kmsg.ProduceResponseBroker(nil)
+			if version >= 10 {
+				hint.LeaderID, hint.LeaderEpoch = 2, n.partition().LeaderEpoch()
+				brokers = append(brokers, kmsg.ProduceResponseBroker{NodeID: 2, Host: "node2", Port: 9092, Rack: new("east")})
+			}
+			for _, p := range resp.Topics[0].Partitions {
+				if p.ErrorCode != kerr.NotLeaderForPartition.Code || !reflect.DeepEqual(p.CurrentLeader, hint) {
+					t.Errorf("v%d: got %+v", version, p)
+				}
+			}
+			if !reflect.DeepEqual(resp.Brokers, brokers) {
+				t.Errorf("v%d: got brokers %+v", version, resp.Brokers)
+			}
 		}
 	}
 }

@@ -3,6 +3,7 @@ package api
 import (
 	"errors"
 	"math"
+	"net"
 	"reflect"
 	"runtime/metrics"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"penstock/net/peer"
 	"penstock/net/wire"
 )
 
@@ -39,6 +41,10 @@ func decodeFrame(r registry, frame []byte) error {
 	a, version, err := r.admit(frame, len(frame))
 	if err != nil {
 		return err
+	}
+	if a == &greeting {
+		peer.Acceptor(func(peer.Hello) (func(net.Conn), error) { return nil, nil }).Answer(frame)
+		return nil
 	}
 	h, body, err := wire.ParseHeader(frame, a.flexibleFrom)
 	switch {
