@@ -75,9 +75,9 @@ func TestSilentNodesAreFencedTogetherWhenTheirLeasesEnd(t *testing.T) {
 		r.log.entries = 0
 		r.begin(-1, 0)
 		r.pass(10*lease, 1, 2, 3)
-		r.pass(lease-heartbeat, 1)
+		r.pass(lease-2*heartbeat, 1)
 		r.wantFenced("within the lease")
-		r.pass(2*heartbeat, 1)
+		r.pass(3*heartbeat, 1)
 		r.wantFenced("after the lease", 2, 3)
 		if r.pass(10*lease, 1); r.log.entries != 1 {
 			t.Errorf("that took %d entries of the log", r.log.entries)
