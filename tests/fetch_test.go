@@ -134,13 +134,13 @@ func TestFetchRefusesReplicas(t *testing.T) {
 func TestFetchChecksEpochs(t *testing.T) {
 	b := harness.Start(t)
 	topic := filledTopic(b, 2, 0)
-	b.Restart() // Epoch 0 has offsets 0 to 3, epoch 1 none, and epoch 2 has 4 and 5.
+	b.Restart() // Epoch 0 has offsets 0 to 3, epochs 1 to 3 none, and epoch 4 has 4 and 5.
 	b.Restart()
 	b.Produce(topic.name, 0, freshBatch(2))
 	c := b.Dial()
 
 	for current, want := range map[int32]string{
-		-2: "0:6+ 1:0", -1: "0:6+ 1:0", 1: "0:FENCED_LEADER_EPOCH 1:0", 2: "0:6+ 1:0", 3: "0:UNKNOWN_LEADER_EPOCH 1:0",
+		-2: "0:6+ 1:0", -1: "0:6+ 1:0", 3: "0:FENCED_LEADER_EPOCH 1:0", 4: "0:6+ 1:0", 5: "0:UNKNOWN_LEADER_EPOCH 1:0",
 	} {
 		wantFetched(t, fetchOf(9, topic.at(0, 4).inEpoch(current), topic.at(1, 0)).do(c), want)
 	}
@@ -153,9 +153,9 @@ func TestFetchChecksEpochs(t *testing.T) {
 		{4, 0, "0:6+", [2]int64{-1, -1}},
 		{5, 0, "0:6", [2]int64{0, 4}},
 		{4, 1, "0:6", [2]int64{0, 4}},
-		{5, 2, "0:6+", [2]int64{-1, -1}},
-		{9, 2, "0:6", [2]int64{2, 6}},
-		{4, 3, "0:OFFSET_OUT_OF_RANGE", [2]int64{-1, -1}},
+		{5, 4, "0:6+", [2]int64{-1, -1}},
+		{9, 4, "0:6", [2]int64{4, 6}},
+		{4, 5, "0:OFFSET_OUT_OF_RANGE", [2]int64{-1, -1}},
 		{-1, 1, "0:OFFSET_OUT_OF_RANGE", [2]int64{-1, -1}},
 	} {
 		resp := fetchOf(12, topic.at(0, s.offset).afterEpoch(s.fetched)).do(c)

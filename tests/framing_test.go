@@ -20,7 +20,10 @@ var advertisedVersions = map[kmsg.Key][2]int16{
 	kmsg.Produce: {0, 13}, kmsg.Fetch: {4, 18}, kmsg.ListOffsets: {1, 11}, kmsg.Metadata: {0, 13},
 	kmsg.FindCoordinator: {0, 6}, kmsg.ApiVersions: {0, 5}, kmsg.CreateTopics: {0, 7}, kmsg.DeleteTopics: {0, 6},
 	kmsg.InitProducerID: {0, 5}, kmsg.OffsetForLeaderEpoch: {2, 4}, kmsg.DescribeConfigs: {0, 4},
-	kmsg.DescribeCluster: {0, 2},
+	kmsg.DescribeCluster: {0, 2}, kmsg.DeleteRecords: {0, 2}, kmsg.DescribeLogDirs: {0, 5},
+	kmsg.AlterConfigs: {0, 2}, kmsg.IncrementalAlterConfigs: {0, 1}, kmsg.CreatePartitions: {0, 3},
+	kmsg.ElectLeaders: {0, 2}, kmsg.AlterPartitionAssignments: {0, 1}, kmsg.ListPartitionReassignments: {0, 0},
+	kmsg.DescribeQuorum: {0, 2}, kmsg.UnregisterBroker: {0, 0}, kmsg.AddRaftVoter: {0, 1}, kmsg.RemoveRaftVoter: {0, 0},
 }
 
 func apiVersionsOf(version int16) *kmsg.ApiVersionsRequest {

@@ -116,7 +116,7 @@ func epochEnd(c *harness.Conn, version int16, topic string, current, asked int32
 func TestLeaderEpochsAcrossRestarts(t *testing.T) {
 	b := harness.Start(t)
 	topic, _ := b.CreateTopic(1)
-	b.Restart() // Each restart begins an epoch. Epochs 1 and 3 get records, and 4 is the current one.
+	b.Restart() // A restart takes two epochs, one with no leader. Epochs 2 and 6 get records, and 8 is the current one.
 	b.Produce(topic, 0, freshBatch(2))
 	b.Restart()
 	b.Restart()
@@ -124,7 +124,7 @@ func TestLeaderEpochsAcrossRestarts(t *testing.T) {
 	b.Restart()
 	c := b.Dial()
 
-	for asked, want := range map[int32][2]int64{-1: {-1, -1}, 0: {0, 0}, 1: {1, 2}, 2: {1, 2}, 3: {3, 5}, 4: {4, 5}, 5: {-1, -1}} {
+	for asked, want := range map[int32][2]int64{-1: {-1, -1}, 0: {0, 0}, 2: {2, 2}, 4: {2, 2}, 6: {6, 5}, 8: {8, 5}, 9: {-1, -1}} {
 		for version := int16(2); version <= 4; version++ {
 			got := epochEnd(c, version, topic, -1, asked)
 			if got.ErrorCode != 0 || [2]int64{int64(got.LeaderEpoch), got.EndOffset} != want {
@@ -132,12 +132,12 @@ func TestLeaderEpochsAcrossRestarts(t *testing.T) {
 			}
 		}
 	}
-	for place, want := range map[int64]int32{-2: 1, 0: 1, -1: 4} {
+	for place, want := range map[int64]int32{-2: 2, 0: 2, -1: 8} {
 		if got := listedOffset(c.Do(listOffsetsOf(4, topic, place))); got.LeaderEpoch != want {
 			t.Errorf("timestamp %d: got %+v; want epoch %d", place, got, want)
 		}
 	}
-	for current, want := range map[int32]int16{3: kerr.FencedLeaderEpoch.Code, 4: 0, 5: kerr.UnknownLeaderEpoch.Code} {
+	for current, want := range map[int32]int16{7: kerr.FencedLeaderEpoch.Code, 8: 0, 9: kerr.UnknownLeaderEpoch.Code} {
 		list := listOffsetsOf(4, topic, -1)
 		list.Topics[0].Partitions[0].CurrentLeaderEpoch = current
 		if listed, ended := listedOffset(c.Do(list)), epochEnd(c, 4, topic, current, 1); listed.ErrorCode != want || ended.ErrorCode != want {

@@ -147,18 +147,19 @@ func TestIDsSurviveAKillAndEpochsRise(t *testing.T) {
 	b := harness.Spawn(t)
 	_, id := b.CreateTopic(1)
 	cluster := *askMetadata(b.Dial(), 13, false).ClusterID
-	lastProducer := int64(-1)
+	lastProducer, lastEpoch := int64(-1), int32(-1)
 	for start := range int32(3) {
 		c := b.Dial()
 		got := askMetadata(c, 13, false)
-		if *got.ClusterID != cluster || got.Topics[0].TopicID != id || got.Topics[0].Partitions[0].LeaderEpoch != start {
+		epoch := got.Topics[0].Partitions[0].LeaderEpoch
+		if *got.ClusterID != cluster || got.Topics[0].TopicID != id || epoch <= lastEpoch {
 			t.Errorf("start %d reports %+v", start, got)
 		}
 		producer := askProducerID(c, 5, nil, -1, -1).ProducerID
 		if producer <= lastProducer {
 			t.Errorf("producer id %d follows %d", producer, lastProducer)
 		}
-		lastProducer = producer
+		lastProducer, lastEpoch = producer, epoch
 		b.Kill()
 		b.Restart()
 	}
