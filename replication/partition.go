@@ -90,7 +90,10 @@ func (p *Partition) Err() error {
 // ReadErr is Err for a consumer that may read from a follower. Only one in the ISR will do.
 func (p *Partition) ReadErr() error {
 	err := p.Err()
-	if s, self := p.State(), p.topic.manager.self.Node; err != nil && !p.Retired() && s.Leader != self && slices.Contains(s.ISR, self) {
+	if err == nil || p.log == nil || p.Retired() {
+		return err
+	}
+	if s, self := p.State(), p.topic.manager.self.Node; s.Leader != self && slices.Contains(s.ISR, self) {
 		return p.log.Err()
 	}
 	return err
