@@ -9,8 +9,12 @@ import (
 	"penstock/engine/manifest"
 )
 
-// checkpointSeconds is the longest that an append waits for a checkpoint.
-const checkpointSeconds = 60
+const (
+	// checkpointSeconds is the longest that an append waits for a checkpoint.
+	checkpointSeconds = 60
+	// maxGiveWaySeconds is the longest that cuts can put one off.
+	maxGiveWaySeconds = 10
+)
 
 // checkpointer's goroutine is the only one that writes the manifest or takes segments out of a log.
 type checkpointer struct {
@@ -20,24 +24,31 @@ type checkpointer struct {
 	deletionsDue     atomic.Bool
 	appendedAtCut    atomic.Int64 // The store's reserved bytes when the last checkpoint began.
 	secondsAtCut     atomic.Int64
+	givesWayUntil    atomic.Int64 // In Engine.seconds. Zero until a checkpoint is put off.
 
 	replayFrom journal.Position
 }
 
+// checkpointLoop outlives a failure of the store, as cuts must still be answered.
 func (s *store) checkpointLoop() {
 	e := s.engine
 	retention := time.NewTicker(e.opts.RetentionInterval)
 	defer retention.Stop()
-	for s.err() == nil {
-		if s.makeCuts() && e.sleep(time.Millisecond) {
-			s.checkpointWanted.raise()
-		}
+	for {
+		retentionDue := false
 		select {
 		case <-e.ctx.Done():
 			return
 		case <-retention.C:
-			s.enforceRetention()
+			retentionDue = true
 		case <-s.checkpointWanted:
+		case <-s.cuts.retry():
+		}
+		if s.makeCuts(); s.err() != nil {
+			continue
+		}
+		if retentionDue {
+			s.enforceRetention()
 		}
 		if s.deletionsDue.Swap(false) {
 			s.buryDeleted()
@@ -45,16 +56,30 @@ func (s *store) checkpointLoop() {
 		if s.startsDue.Swap(false) {
 			s.advanceStarts()
 		}
-		if s.needsCheckpoint() && s.checkpoint() != nil {
+		if s.needsCheckpoint() && !s.mustGiveWay() && s.checkpoint() != nil {
 			e.sleep(retryInterval)
 		}
 	}
 }
 
-func (s *store) considerCheckpoint() {
-	if s.needsCheckpoint() || s.startsDue.Load() {
+// considerCheckpoint reports whether the checkpointer has work.
+func (s *store) considerCheckpoint() bool {
+	due := s.needsCheckpoint() || s.startsDue.Load()
+	if due {
 		s.checkpointWanted.raise()
 	}
+	return due
+}
+
+// mustGiveWay reports whether a checkpoint is in the way of a failover. One that the journal waits for goes on, and
+// so does one that has been put off for long.
+func (s *store) mustGiveWay() bool {
+	if s.engine.closing() || s.journal.Backlog() >= s.space.maxJournal/4*3 || !s.cuts.urgent() {
+		return false
+	}
+	now := s.engine.seconds.Load()
+	s.givesWayUntil.CompareAndSwap(0, now+maxGiveWaySeconds)
+	return now < s.givesWayUntil.Load()
 }
 
 // needsCheckpoint bounds what a recovery reads: the journal, and the long runs that bypassed it.
@@ -89,13 +114,12 @@ func (s *store) checkpoint() error {
 	update := s.manifest.Begin(afresh)
 	defer update.Close()
 	saved, whole, err := s.saveLogs(update, afresh)
-	if !whole { // What it has done is kept, but frees nothing.
-		cut = s.replayFrom
+	if !whole { // What it has done is kept. The journal is too, and would bring back a log that the manifest forgot.
+		cut, gone = s.replayFrom, nil
 		s.checkpointDue.Store(true)
 	}
 	for _, l := range gone {
-		update.Put(stateKey(l.serial), nil)
-		update.Put(startKey(l.serial), nil)
+		l.putState(update, nil)
 	}
 	if err == nil {
 		err = s.syncDir()
@@ -107,10 +131,14 @@ func (s *store) checkpoint() error {
 		s.checkpointDue.Store(true)
 		return err
 	}
-	s.reaper.forgetGone(len(gone))
-	s.appendedAtCut.Store(appended)
-	s.secondsAtCut.Store(s.engine.seconds.Load())
-	err = s.check(s.journal.Release(cut))
+	if whole {
+		s.reaper.forgetGone(len(gone))
+		s.engine.forget(gone)
+		s.appendedAtCut.Store(appended)
+		s.secondsAtCut.Store(s.engine.seconds.Load())
+		s.givesWayUntil.Store(0)
+		err = s.check(s.journal.Release(cut))
+	}
 	for _, l := range saved {
 		l.note()
 	}
@@ -125,6 +153,9 @@ func (s *store) commitManifest(update *manifest.Update, replayFrom journal.Posit
 	if err == nil {
 		s.replayFrom = replayFrom
 	}
+	if s.manifest.Bloated() { // Cuts and starts add to it even while nothing is appended.
+		s.checkpointDue.Store(true)
+	}
 	return err
 }
 
@@ -138,8 +169,7 @@ func (s *store) commitLogs(logs []*Log) error {
 		if err != nil {
 			return err
 		}
-		update.Put(stateKey(l.serial), state)
-		update.Put(startKey(l.serial), nil) // The state has the start, which a cut may have lowered.
+		l.putState(update, state)
 		saved = append(saved, done)
 	}
 	if err := s.syncDir(); err != nil {
@@ -162,7 +192,7 @@ func (s *store) saveLogs(update *manifest.Update, all bool) (saved []savedLog, w
 		if !l.needsSaving(all) {
 			return nil
 		}
-		if !all && (gaveWay.Load() || s.cutsWait()) {
+		if !all && (gaveWay.Load() || s.mustGiveWay()) {
 			gaveWay.Store(true)
 			return nil
 		}
@@ -173,18 +203,18 @@ func (s *store) saveLogs(update *manifest.Update, all bool) (saved []savedLog, w
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		update.Put(stateKey(l.serial), state)
+		l.putState(update, state)
 		saved = append(saved, done)
 		return nil
 	})
 	return saved, !gaveWay.Load(), err
 }
 
-// needsSaving leaves out a log that never held a record: it has no trace on disk.
+// needsSaving leaves out a log that has never changed: it has no trace on disk.
 func (l *Log) needsSaving(evenUnchanged bool) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.version != l.savedVersion || l.Committed() != l.savedCommitted || evenUnchanged && (l.End() > 0 || l.lastSegment > 0 || l.deleted())
+	return l.version != l.savedVersion || l.Committed() != l.savedCommitted || evenUnchanged && l.inManifest
 }
 
 // save encodes the log's state, and syncs the files that it describes.
@@ -216,7 +246,7 @@ func (l *Log) save() (state []byte, saved savedLog, err error) {
 func (s savedLog) note() {
 	l := s.log
 	l.mu.Lock()
-	l.savedVersion, l.savedCommitted = s.version, s.committed
+	l.savedVersion, l.savedCommitted, l.inManifest = s.version, s.committed, true
 	for _, end := range s.ends {
 		end.segment.saved = end.sealed
 	}

@@ -45,10 +45,12 @@ func (c *committer) addUncommitted(l *Log) {
 func (s *store) commitLoop() {
 	for s.commitWanted.wait(s.engine.ctx) {
 		for s.hasUncommitted.Load() || len(s.taken) > 0 || s.confirmWanted.Load() {
+			s.stirred.raise() // The free space was last measured up to a second ago.
 			if !s.awaitJournalRoom() || !s.commitRound() {
 				return
 			}
 		}
+		s.stirred.raise() // The last round is to be confirmed.
 	}
 }
 
@@ -137,7 +139,7 @@ func (s *store) take(end mark, from int64) {
 	seg := end.segment
 	if l := seg.log; seg.taken == 0 {
 		s.round.AddSegment(journal.Segment{ID: seg.id, Base: seg.base, CreatedAt: seg.createdAt,
-			Log: l.serial, TopicID: l.id.Topic, Partition: l.id.Partition, Topic: l.topic})
+			Log: l.serial, Lineage: l.lineage, TopicID: l.id.Topic, Partition: l.id.Partition, Topic: l.topic})
 	}
 	seg.tail.Copy(s.round.AddBytes(seg.id, from, end.offset, int(end.position-from)), from)
 	seg.taken = end.position
@@ -157,11 +159,14 @@ func (m mark) publish() {
 }
 
 // confirmIfIdle has an empty round follow the last one. Without a successor, damage to it would pass for a tear.
-func (s *store) confirmIfIdle() {
+// It reports whether a round is still without one.
+func (s *store) confirmIfIdle() bool {
 	rounds := s.unconfirmed.Load()
-	if rounds > 0 && rounds == s.seenByTick && !s.engine.opts.NoSync {
+	unconfirmed := rounds > 0 && !s.engine.opts.NoSync
+	if unconfirmed && rounds == s.seenByTick {
 		s.confirmWanted.Store(true)
 		s.commitWanted.raise()
 	}
 	s.seenByTick = rounds
+	return unconfirmed
 }

@@ -86,6 +86,10 @@ func (r *rig) forgetLost() {
 	}
 	delete(r.models, 9)
 	for p, m := range r.models {
+		if m.before != nil && m.undone(r.log(p)) {
+			*m = *m.before
+		}
+		m.before = nil
 		for end := max(r.log(p).End(), m.acked); m.end() > end; {
 			m.batches = m.batches[:len(m.batches)-1]
 		}

@@ -71,7 +71,7 @@ func (c *Cursor) findRun(s *segment, end mark, maxBytes int64) (mark, error) {
 	if err != nil || entry.Position > c.position {
 		return mark{position: entry.Position, offset: entry.Offset}, err
 	}
-	scan := s.scan(index.Entry{Offset: c.offset, Position: c.position}, end, true)
+	scan := s.scan(index.Entry{Offset: s.base, Position: c.position}, end, true)
 	defer scan.close()
 	if !scan.next() {
 		return end, scan.err

@@ -78,8 +78,18 @@ func (l *Log) judgeDamage() {
 	l.version++
 }
 
+// freeAsideName keeps a stray from overwriting an earlier one of the same name.
+func freeAsideName(name string, taken map[string]int64) string {
+	for {
+		name += asideSuffix
+		if _, exists := taken[name]; !exists {
+			return name
+		}
+	}
+}
+
 // clearStrays removes the files that retention had dropped, and sets aside those of other unknown segments.
-// A crash leaves one if the segment's first round never made it.
+// A crash leaves one if the segment's first round never made it, or if a cut had not yet removed it.
 func (l *Log) clearStrays() error {
 	sizes, err := l.listFiles()
 	for name := range sizes {
@@ -91,7 +101,7 @@ func (l *Log) clearStrays() error {
 		if path := filepath.Join(l.dir(), name); base < l.Start() || suffix == indexSuffix {
 			err = errors.Join(err, l.store.fs.Remove(path))
 		} else {
-			err = errors.Join(err, l.store.fs.Rename(path, path+asideSuffix))
+			err = errors.Join(err, l.store.fs.Rename(path, filepath.Join(l.dir(), freeAsideName(name, sizes))))
 		}
 	}
 	return err

@@ -12,6 +12,7 @@ import (
 	"penstock/engine/batch"
 	"penstock/engine/disk"
 	"penstock/engine/disk/fakedisk"
+	"penstock/engine/index"
 	"penstock/engine/journal"
 	"penstock/engine/manifest"
 )
@@ -68,7 +69,7 @@ func (s *segment) scrubUnpaced() error {
 	end := s.retain().durableMark()
 	s.log.mu.Unlock()
 	defer s.release()
-	return s.scrub(end)
+	return s.scrub(index.Entry{Offset: s.base}, end, end.position)
 }
 
 func TestDamageAnywhereIsHarmlessOrLoud(t *testing.T) {

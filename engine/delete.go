@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+
+	"penstock/engine/index"
 )
 
 // Delete ends the log at once, and removes its files in the background. Spans that were read before stay readable.
@@ -15,13 +17,14 @@ func (l *Log) Delete() {
 	l.failure.Store(&ErrDeleted)
 	l.version++
 	l.mu.Unlock()
-	l.store.engine.forget(l)
+	l.store.engine.depart(l)
 	l.notify()
 	l.store.deletionsDue.Store(true)
 	l.store.checkpointWanted.raise()
 }
 
-// SetAside is Delete, except that the log's folder is renamed and left for an operator.
+// SetAside is Delete, except that the log's folder is renamed and left for an operator. It lacks the newest
+// records, if those had only reached the journal.
 func (l *Log) SetAside() {
 	l.setAside.Store(true)
 	l.Delete()
@@ -46,7 +49,9 @@ func (s *store) buryDeleted() {
 		update.Put(stateKey(l.serial), l.appendIdentity(nil, true))
 	}
 	// The files go even if this finds the disk full, since that is how it gets space.
-	_ = s.check(s.commitManifest(update, s.replayFrom))
+	if _ = s.check(s.commitManifest(update, s.replayFrom)); s.err() != nil {
+		return
+	}
 	for _, l := range logs {
 		s.reaper.addLog(l)
 	}
@@ -57,7 +62,8 @@ const maxGoneLogs = 1024
 
 // reaper removes the files of segments that have left their log, each once its last reader is done.
 type reaper struct {
-	wanted signal
+	wanted  signal
+	working sync.Mutex // Held while files are removed.
 
 	mu       sync.Mutex
 	segments []*segment
@@ -86,6 +92,26 @@ func (r *reaper) addLog(l *Log) {
 	r.wanted.raise()
 }
 
+// disown empties and returns a log's segments that end beyond an offset, and whose files still wait for readers.
+// The log is going back to that offset, and may use their names again. The caller must remove the files.
+func (r *reaper) disown(l *Log, offset int64) (segments []*segment) {
+	r.working.Lock()
+	defer r.working.Unlock()
+	l.indexing.Lock()
+	defer l.indexing.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range r.segments {
+		if s.log == l && s.size() > 0 && s.end > offset {
+			s.endAt(index.Entry{Offset: s.base})
+			segments = append(segments, s)
+		}
+	}
+	return segments
+}
+
 func (r *reaper) goneLogs() []*Log {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -108,6 +134,8 @@ func (s *store) reapLoop() {
 // reap reports whether nothing is left waiting.
 func (s *store) reap() bool {
 	r := &s.reaper
+	r.working.Lock()
+	defer r.working.Unlock()
 	r.mu.Lock()
 	segments, logs := r.segments, r.logs
 	r.segments, r.logs = nil, nil
@@ -144,7 +172,7 @@ func (s *store) reap() bool {
 func (s *segment) remove() (err error) {
 	s.discard()
 	st := s.log.store
-	if s.size() == 0 || s.log.setAside.Load() { // A cut has removed an empty one's files, and the names may be another's.
+	if s.outreaches(1) || s.log.setAside.Load() { // A cut removes the files of the segments that it empties.
 		return nil
 	}
 	st.paced(func() {

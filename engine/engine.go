@@ -5,14 +5,13 @@
 // Segments are written later, in whole blocks, each block once (writer.go). A checkpoint syncs them and records
 // every changed log in the manifest, last partial block included, which frees the journal (checkpoint.go).
 //
-// Locks, outermost first: Log.indexing, Log.writing, files.mu, Log.mu, and then any one of the others.
+// Locks, outermost first: reaper.working, Log.indexing, Log.writing, files.mu, Log.mu, and then any one of the others.
 // No I/O happens under Log.mu.
 package engine
 
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -47,6 +46,7 @@ type Options struct {
 
 	RetentionInterval time.Duration
 	ProducerExpiry    time.Duration
+	ScrubInterval     time.Duration // How often each segment is read back. Zero is 2,016 RetentionIntervals, or a week at most.
 
 	Logger *slog.Logger
 	Now    func() time.Time
@@ -59,6 +59,7 @@ func (o Options) withDefaults() Options {
 	o.OpenFiles = cmp.Or(o.OpenFiles, 512)
 	o.MaxProducers = cmp.Or(o.MaxProducers, 1<<20)
 	o.RetentionInterval = cmp.Or(o.RetentionInterval, 5*time.Minute)
+	o.ScrubInterval = cmp.Or(o.ScrubInterval, 2016*min(o.RetentionInterval, 5*time.Minute))
 	o.ProducerExpiry = cmp.Or(o.ProducerExpiry, 24*time.Hour)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	if o.Now == nil {
@@ -81,14 +82,16 @@ type Engine struct {
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 
-	mu   sync.Mutex
-	logs map[LogID]*Log
+	mu       sync.Mutex
+	logs     map[LogID]*Log
+	departed map[LogID][]*Log // Deleted, but not yet without a trace on disk.
 }
 
 // Open recovers the logs in the directories, and formats those that are empty. If one cannot be opened, the error is a [DirError].
 func Open(o Options) (*Engine, error) {
 	o = o.withDefaults()
-	e := &Engine{opts: o, producers: producer.NewBudget(o.MaxProducers), failed: make(chan error, 1), logs: map[LogID]*Log{}}
+	e := &Engine{opts: o, producers: producer.NewBudget(o.MaxProducers), failed: make(chan error, 1)}
+	e.logs, e.departed = map[LogID]*Log{}, map[LogID][]*Log{}
 	e.ctx, e.cancel = context.WithCancel(context.Background())
 	e.memory.init(e)
 	e.files.init(o.OpenFiles, len(o.Dirs))
@@ -114,21 +117,6 @@ func Open(o Options) (*Engine, error) {
 	e.workers.Go(e.memory.reclaimLoop)
 	e.every(time.Second, e.housekeep)
 	return e, nil
-}
-
-func (e *Engine) adoptRecovered() error {
-	for _, s := range e.stores {
-		for _, l := range s.allLogs() {
-			if l.deleted() {
-				continue
-			}
-			if twin := e.logs[l.id]; twin != nil {
-				return fmt.Errorf("%s and %s hold the same partition; take the stale directory out of log.dirs", twin.dir(), l.dir())
-			}
-			e.logs[l.id] = l
-		}
-	}
-	return nil
 }
 
 // Close makes all that was appended durable, and leaves nothing for the next start to replay.
@@ -189,7 +177,7 @@ func (e *Engine) Log(id LogID, topic string, c LogConfig) *Log {
 	l := e.logs[id]
 	if l == nil {
 		s := slices.MinFunc(e.stores, func(a, b *store) int { return cmp.Compare(a.load(), b.load()) })
-		l = s.addLog(s.serials.Add(1), id, topic)
+		l = e.makeLog(s, id, topic)
 		e.logs[id] = l
 	}
 	l.mu.Lock()
@@ -205,14 +193,6 @@ func (e *Engine) Logs() []*Log {
 	return slices.Collect(maps.Values(e.logs))
 }
 
-func (e *Engine) forget(l *Log) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.logs[l.id] == l {
-		delete(e.logs, l.id)
-	}
-}
-
 // Commit starts making what has been appended durable. It does not wait: see [Log.Observe].
 func (e *Engine) Commit() {
 	for _, s := range e.stores {
@@ -223,12 +203,15 @@ func (e *Engine) Commit() {
 }
 
 // Congested reports whether appends should wait for the disks to catch up. If so, wake is called when to ask again.
-func (e *Engine) Congested(wake func()) bool { return e.memory.congested(wake) }
+func (e *Engine) Congested(wake func()) bool { return e.memory.congested(e.memory.budget, wake) }
 
-// housekeep gives back what idle logs hold.
+// housekeep gives back what idle logs hold. It is all that wakes an idle engine between checks of retention.
 func (e *Engine) housekeep() {
 	now := e.seconds.Add(1)
 	e.memory.expire(now)
+	for _, s := range e.stores {
+		s.stirred.raise()
+	}
 	if now%idleSeconds == 0 {
 		e.files.closeUnused()
 		e.memory.pool.Trim()

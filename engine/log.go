@@ -33,10 +33,11 @@ var keepEverything = LogConfig{SegmentBytes: maxSegmentBytes, SegmentMs: math.Ma
 
 // Log is one partition's batches. It is safe for concurrent use.
 type Log struct {
-	store  *store
-	serial uint64 // Unique in the store. Names the directory, and the log in the journal and the manifest.
-	id     LogID
-	topic  string
+	store   *store
+	serial  uint64 // Unique in the store. Names the directory, and the log in the journal and the manifest.
+	lineage uint64 // Shared with the deleted logs of the same id that it must prevail over.
+	id      LogID
+	topic   string
 
 	// Changed under mu, and read without. Invariant: start <= committed <= durable <= end.
 	start, durable, end atomic.Int64
@@ -60,6 +61,7 @@ type Log struct {
 	version        uint64 // Counts the changes that a checkpoint must record...
 	savedVersion   uint64 // ...and those that one has.
 	savedCommitted int64
+	inManifest     bool
 	wantedStart    int64       // Start is to move here.
 	suspected      atomic.Bool // A check that a follower asked for is running.
 	uncommitted    bool        // It is in the store's list for the next round.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -23,7 +24,13 @@ type memory struct {
 	mu      sync.Mutex
 	cached  []cachedRun // Oldest first, from head on.
 	head    int
-	waiters []func()
+	waiters []waiter
+}
+
+// waiter is to be woken once the memory in use is within a limit.
+type waiter struct {
+	limit int64
+	wake  func()
 }
 
 // cachedRun is part of a tail that is in its file too.
@@ -133,13 +140,16 @@ func (m *memory) evictWhile(wanted func(oldest cachedRun) bool) {
 	}
 }
 
-// congested may miss an ease that runs beside it. Each tick of a store calls ease again.
-func (m *memory) congested(wake func()) bool {
-	if !m.above(m.budget) {
+// copiesLimit is how far followers may go beyond the budget.
+func (m *memory) copiesLimit() int64 { return m.budget / 4 * 5 }
+
+// congested may miss an ease that runs beside it, so it has the reclaimer call ease again.
+func (m *memory) congested(limit int64, wake func()) bool {
+	if !m.above(limit) {
 		return false
 	}
 	m.mu.Lock()
-	m.waiters = append(m.waiters, wake)
+	m.waiters = append(m.waiters, waiter{limit: limit, wake: wake})
 	m.hasWaiters.Store(true)
 	m.mu.Unlock()
 	m.short.raise()
@@ -147,15 +157,21 @@ func (m *memory) congested(wake func()) bool {
 }
 
 func (m *memory) ease() {
-	if !m.hasWaiters.Load() || m.above(m.budget) {
+	if !m.hasWaiters.Load() || m.above(m.copiesLimit()) {
 		return
 	}
+	var eased []waiter
 	m.mu.Lock()
-	waiters := m.waiters
-	m.waiters = nil
-	m.hasWaiters.Store(false)
+	m.waiters = slices.DeleteFunc(m.waiters, func(w waiter) bool {
+		if m.above(w.limit) {
+			return false
+		}
+		eased = append(eased, w)
+		return true
+	})
+	m.hasWaiters.Store(len(m.waiters) > 0)
 	m.mu.Unlock()
-	for _, wake := range waiters {
-		wake()
+	for _, w := range eased {
+		w.wake()
 	}
 }

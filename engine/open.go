@@ -81,7 +81,12 @@ func (s *store) recover() error {
 	return r.finish()
 }
 
-func (s *store) useSerial(serial uint64) { s.serials.Store(max(s.serials.Load(), serial)) }
+// useSerial sees to it that later serials are higher than this one.
+func (s *store) useSerial(serial uint64) {
+	for last := s.serials.Load(); last < serial && !s.serials.CompareAndSwap(last, serial); {
+		last = s.serials.Load()
+	}
+}
 
 func (s *store) listLogDirs() (map[uint64]string, error) {
 	entries, err := s.fs.List(s.dir)

@@ -46,7 +46,7 @@ func (p *pacer) charge(written int64) time.Duration {
 // paced runs a background job, and then pauses, unless nobody would gain by that or there is no time to lose.
 func (s *store) paced(job func()) {
 	job()
-	if s.recovering || s.pacer.ingest.Load() == 0 || s.engine.memory.isFilling() || s.cutsWait() || s.journal.Backlog() > s.space.maxJournal/4*3 {
+	if s.recovering || s.pacer.ingest.Load() == 0 || s.engine.memory.isFilling() || s.cuts.urgent() || s.journal.Backlog() > s.space.maxJournal/4*3 {
 		return
 	}
 	if pause := s.pacer.charge(s.space.settled.Load()); pause > time.Millisecond {

@@ -22,14 +22,18 @@ var errMissingBatch = errors.New("the batches end before the segment's last offs
 func (l *Log) Read(span *Span, r Read) error {
 	defer escalate()
 	span.more = false
-	s, limit, err := l.beginRead(r)
-	if s == nil {
-		return err
+	for {
+		s, limit, err := l.beginRead(r)
+		if s == nil {
+			return err
+		}
+		if err = s.read(span, r, limit); span.segment == nil {
+			s.release()
+		}
+		if !errors.Is(err, errCut) { // After a cut, what was asked for may still be there.
+			return l.checked(err)
+		}
 	}
-	if err = s.read(span, r, limit); span.segment == nil {
-		s.release()
-	}
-	return l.checked(err)
 }
 
 // beginRead returns the segment to read, retained, and the nearest known mark at or after the limit.
@@ -111,5 +115,5 @@ func (s *segment) seek(offset int64, limit mark, mayBlock bool) (place, error) {
 	if c.err != nil {
 		return place{}, c.err
 	}
-	return place{}, s.corrupt(c.at, errMissingBatch)
+	return place{}, s.endsEarly(c.at)
 }

@@ -17,9 +17,10 @@ import (
 func (r *rig) checkLookups(p int32) {
 	r.t.Helper()
 	m, l := r.model(p), r.log(p)
+	kept := slices.DeleteFunc(slices.Clone(m.batches), func(b batch.Batch) bool { return b.LastOffset() < m.start })
 	for range 150 {
-		i := r.rand.IntN(len(m.batches))
-		first, limit := m.batches[i], m.batches[i+r.rand.IntN(len(m.batches)-i)].LastOffset()+1
+		i := r.rand.IntN(len(kept))
+		first, limit := kept[i], kept[i+r.rand.IntN(len(kept)-i)].LastOffset()+1
 		ask := Read{Offset: first.LastOffset(), Limit: limit, MaxBytes: 1 << r.rand.IntN(19), AtLeastOne: r.rand.IntN(2) == 0}
 		got, err := read(l, ask)
 		least := first.Size()
@@ -42,20 +43,31 @@ func (r *rig) checkLookups(p int32) {
 	}
 }
 
-func (m *model) findTime(timestamp, limit int64) (Found, bool) {
+// records returns those from the model's start to a limit.
+func (m *model) records(limit int64) (all []Found) {
 	for _, b := range m.batches {
-		if offset, at, ok, _ := b.FirstAtOrAfter(timestamp); ok {
-			return Found{Offset: offset, Timestamp: at, LeaderEpoch: b.LeaderEpoch()}, offset < limit
+		_ = b.EachTime(func(offset, at int64) bool {
+			if offset >= m.start && offset < limit {
+				all = append(all, Found{Offset: offset, Timestamp: at, LeaderEpoch: b.LeaderEpoch()})
+			}
+			return true
+		})
+	}
+	return all
+}
+
+func (m *model) findTime(timestamp, limit int64) (Found, bool) {
+	for _, record := range m.records(limit) {
+		if record.Timestamp >= timestamp {
+			return record, true
 		}
 	}
 	return Found{}, false
 }
 
 func (m *model) latestTime(limit int64) (latest int64) {
-	for _, b := range m.batches {
-		if b.LastOffset() < limit {
-			latest = max(latest, b.MaxTimestamp())
-		}
+	for _, record := range m.records(limit) {
+		latest = max(latest, record.Timestamp)
 	}
 	return latest
 }
@@ -228,7 +240,7 @@ func TestEpochs(t *testing.T) {
 	for _, restart := range []func(){func() {}, func() { r.kill(); r.start() }, func() { r.stop(); r.start() }} {
 		restart()
 		for ask, want := range map[int32][2]int64{1: {1, 0}, 2: {2, starts[1]}, 4: {2, starts[1]}, 5: {5, starts[2]}, 9: {6, end}} {
-			if nearest, at := r.log(0).EpochEnd(ask); [2]int64{int64(nearest), at} != want {
+			if nearest, at, _ := r.log(0).EpochEnd(ask); [2]int64{int64(nearest), at} != want {
 				t.Errorf("epoch %d gave %d, %d; want %v", ask, nearest, at, want)
 			}
 		}

@@ -52,7 +52,7 @@ func (r *replay) ReplaySegment(e journal.Segment) error {
 	r.store.useSerial(max(e.ID, e.Log))
 	l := r.logs[e.Log]
 	if l == nil {
-		l = r.store.addLog(e.Log, LogID{Topic: e.TopicID, Partition: e.Partition}, e.Topic)
+		l = r.store.addLog(e.Log, e.Lineage, LogID{Topic: e.TopicID, Partition: e.Partition}, e.Topic)
 		r.logs[e.Log] = l
 	}
 	if e.ID <= l.lastSegment || l.deleted() {
@@ -116,7 +116,7 @@ func (r *replay) account(c *scanner) error {
 		s.log.account(s, c.header, c.at, r.now)
 	}
 	if c.err == nil && c.offset != c.limit.offset {
-		return s.corrupt(c.at, errMissingBatch)
+		return s.endsEarly(c.at)
 	}
 	return c.err
 }
@@ -135,14 +135,6 @@ func (r *replay) makeRoom() error {
 
 func (r *replay) finish() error {
 	s := r.store
-	newest := map[LogID]*Log{}
-	for _, serial := range slices.Sorted(maps.Keys(r.logs)) {
-		l := r.logs[serial]
-		if older := newest[l.id]; older != nil {
-			older.Delete() // It was deleted before this one was made.
-		}
-		newest[l.id] = l
-	}
 	err := eachLog(s.allLogs(), func(l *Log) error {
 		if l.deleted() {
 			return nil

@@ -7,16 +7,21 @@ import (
 )
 
 // Replicate appends whole batches from the log of a leader, with the offsets and epochs that they have. It checks
-// them all before it takes any. If the disk fills, it may have taken some.
+// them all before it takes any. If the disk fills, it may have taken some. No batch is too large: the leader has
+// taken it. Calls must not overlap with each other, an Append or a cut.
 func (l *Log) Replicate(batches []byte, leaderEpoch int32, now int64) error {
 	defer escalate()
-	if err := checkCopies(batches, l.End(), l.LastEpoch(), leaderEpoch); err != nil {
+	end := l.End()
+	if err := checkCopies(batches, end, l.LastEpoch(), leaderEpoch); err != nil {
 		return fmt.Errorf("%w: %w", ErrBadCopy, err)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err := l.Err(); err != nil {
 		return err
+	}
+	if l.End() != end {
+		panic("a log was changed while it was being replicated to")
 	}
 	for len(batches) > 0 {
 		b := batch.Batch(batches)
@@ -53,7 +58,7 @@ func (l *Log) Committed() int64 { return l.committed.Load() }
 
 // SetCommitted raises the high watermark, to Durable at most. Retention deletes only below it. Calls must not overlap.
 func (l *Log) SetCommitted(offset int64) {
-	if offset > l.Committed() {
+	if offset = min(offset, l.Durable()); offset > l.Committed() {
 		l.committed.Store(offset)
 	}
 }
@@ -81,5 +86,5 @@ func (l *Log) ProducersAtOrigin() (origin int64, snapshot []byte) {
 
 // CongestedForCopies is [Engine.Congested] for followers. They have a reserve, as other nodes' producers wait for them.
 func (e *Engine) CongestedForCopies(wake func()) bool {
-	return e.memory.above(e.memory.budget/4*5) && e.memory.congested(wake)
+	return e.memory.congested(e.memory.copiesLimit(), wake)
 }

@@ -26,11 +26,11 @@ func (s *store) dropExpired() (waiting bool) {
 	return waiting
 }
 
-// AdvanceStart deletes the records below an offset, which is not above Committed and may be inside a batch.
+// AdvanceStart deletes the records below an offset, up to Committed at most. It may be inside a batch.
 // Start moves once that is on disk.
 func (l *Log) AdvanceStart(offset int64) {
 	l.mu.Lock()
-	l.wantedStart = max(l.wantedStart, offset)
+	l.wantedStart = max(l.wantedStart, min(offset, l.Committed()))
 	l.mu.Unlock()
 	l.store.startsDue.Store(true)
 	l.store.checkpointWanted.raise()
@@ -46,13 +46,19 @@ func (s *store) advanceStarts() {
 			if starts[l] = l.wantedStart; l.wantedStart == l.End() {
 				l.seal()
 			}
-			if last := l.segmentFor(l.wantedStart - 1); last != nil && !last.saved {
+			if last := l.segmentFor(l.wantedStart - 1); last == nil || !last.saved {
 				logs = append(logs, l)
 			}
 		}
 		l.mu.Unlock()
 	}
-	if len(logs) > 0 && s.check(s.commitLogs(logs)) != nil || !s.moveStarts(func(l *Log) int64 { return starts[l] }) {
+	if len(logs) > 0 && s.check(s.commitLogs(logs)) != nil {
+		for _, l := range logs { // The others go ahead, and may make room for these.
+			delete(starts, l)
+		}
+		s.startsDue.Store(true)
+	}
+	if !s.moveStarts(func(l *Log) int64 { return starts[l] }) {
 		s.startsDue.Store(true)
 	}
 }
@@ -60,7 +66,7 @@ func (s *store) advanceStarts() {
 func (s *store) moveStarts(startOf func(*Log) int64) bool {
 	starts := map[*Log]int64{}
 	for _, l := range s.allLogs() {
-		if start := startOf(l); start > l.Start() {
+		if start := max(startOf(l), l.Start()); start > l.Start() || l.hasDeadSegment() {
 			starts[l] = start
 		}
 	}
@@ -81,6 +87,13 @@ func (s *store) moveStarts(startOf func(*Log) int64) bool {
 		l.notify()
 	}
 	return true
+}
+
+// hasDeadSegment reports whether a segment is wholly below the start, as a cut can leave one.
+func (l *Log) hasDeadSegment() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.segments) > 0 && l.segments[0].end <= l.Start() && l.segments[0].saved && l.Err() == nil
 }
 
 // expire returns the offset that the log can start at now, and whether a checkpoint would move that further.

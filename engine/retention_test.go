@@ -44,6 +44,8 @@ func TestRecordsWithoutATimestampExpireByWhenTheyCame(t *testing.T) {
 	if _, err := l.Append(new(plain).batch(), 0, epoch0); err != nil {
 		t.Fatal(err)
 	}
+	r.engine.Commit()
+	r.settle()
 	for now, want := range map[int64]bool{epoch0 + hour: false, epoch0 + hour + 1: true} {
 		if _, expired := l.expire(now); expired != want {
 			t.Errorf("after %d ms: expired=%t", now-epoch0, expired)

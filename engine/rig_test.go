@@ -37,12 +37,19 @@ type rig struct {
 	clock  atomic.Int64
 	epoch  int32
 	models map[int32]*model
+
+	replica bool // The test sets the high watermark. Otherwise it follows Durable, as on a lone leader.
 }
 
 type model struct {
 	batches []batch.Batch
 	acked   int64
 	start   int64 // The log was seen to start here.
+	resends int64 // A cut may have made the log forget the producer's batches below this offset.
+
+	// While a change is not known to be on disk: the model before it, and how to tell that a recovered log is that.
+	before *model
+	undone func(*Log) bool
 }
 
 func (m *model) end() int64 {
@@ -119,8 +126,9 @@ func (r *rig) abandon() {
 	}
 	_ = r.engine.Close()
 	for _, l := range r.engine.Logs() {
-		m := r.model(l.id.Partition)
-		m.acked, m.start = max(m.acked, l.Durable()), max(m.start, l.Start())
+		if m := r.model(l.id.Partition); m.before == nil {
+			m.acked, m.start = max(m.acked, l.Durable()), max(m.start, l.Start())
+		}
 	}
 	r.engine = nil
 }
@@ -129,7 +137,11 @@ func (r *rig) cutPower() { r.fs = r.fs.Crash(); r.abandon() }
 func (r *rig) kill()     { r.fs = r.fs.Kill(); r.abandon() }
 
 func (r *rig) log(p int32) *Log {
-	return r.engine.Log(LogID{Topic: [16]byte{1}, Partition: p}, "orders", r.config)
+	l := r.engine.Log(LogID{Topic: [16]byte{1}, Partition: p}, "orders", r.config)
+	if !r.replica {
+		l.SetCommitted(l.Durable())
+	}
+	return l
 }
 
 func (r *rig) model(p int32) *model {
@@ -200,7 +212,9 @@ func (r *rig) everyLog(what string, done func(*Log) bool) bool {
 	healthy := true
 	for _, l := range r.engine.Logs() {
 		r.eventually(what, func() bool { return done(l) || l.Err() != nil })
-		healthy = healthy && l.Err() == nil
+		if healthy = healthy && l.Err() == nil; !r.replica {
+			l.SetCommitted(l.Durable())
+		}
 	}
 	return healthy
 }
@@ -237,13 +251,19 @@ func (r *rig) verify() {
 		if l.Durable() < m.acked || l.Start() < m.start {
 			r.t.Fatalf("partition %d holds %d to %d, but showed %d to %d before", p, l.Start(), l.Durable(), m.start, m.acked)
 		}
+		if l.Start() > l.Committed() || l.Committed() > l.Durable() {
+			r.t.Fatalf("partition %d starts at %d, and is committed to %d and durable to %d", p, l.Start(), l.Committed(), l.Durable())
+		}
 		m.batches = slices.DeleteFunc(m.batches, func(b batch.Batch) bool { return b.BaseOffset() >= l.End() })
 		m.acked = l.Durable()
 		start, got := r.readAll(l)
-		if want := m.between(start, l.Durable()); l.End() != m.end() || !bytes.Equal(got, want) {
+		if want := m.between(start, l.Durable()); l.End() != m.end() || start < l.End() && !bytes.Equal(got, want) {
 			r.t.Fatalf("partition %d: read %d bytes ending at offset %d, want %d ending at %d", p, len(got), l.End(), len(want), m.end())
 		}
 		for _, b := range m.batches[max(len(m.batches)-5, 0):] {
+			if b.BaseOffset() < m.resends {
+				continue
+			}
 			if stored, err := l.Append(slices.Clone(b), r.epoch, r.clock.Load()); err != nil || stored.BaseOffset != b.BaseOffset() {
 				r.t.Fatalf("partition %d: a resend of offset %d gave %+v, %v", p, b.BaseOffset(), stored, err)
 			}

@@ -30,14 +30,16 @@ func (s *segment) readAt(p []byte, at int64, mayBlock bool) error {
 	}
 	defer r.unpin()
 	// If a miss is really an error, the read that may block finds out.
-	if cached, _ := r.file.ReadCached(p[:inFile], at); cached {
-		return nil
+	if cached, _ := r.file.ReadCached(p[:inFile], at); !cached {
+		if !mayBlock {
+			return ErrCold
+		}
+		if err = r.readIn(at, at+inFile); err == nil {
+			_, err = r.file.ReadAt(p[:inFile], at)
+		}
 	}
-	if !mayBlock {
-		return ErrCold
-	}
-	if err = r.readIn(at, at+inFile); err == nil {
-		_, err = r.file.ReadAt(p[:inFile], at)
+	if s.outreaches(at + inFile) { // The file that was opened may be a later segment's.
+		return errCut
 	}
 	return s.unreadable(at, err)
 }
@@ -47,9 +49,6 @@ func (s *segment) unreadable(at int64, err error) error {
 	if err == nil || errors.Is(err, ErrCold) || disk.IsTransient(err) {
 		return err
 	}
-	if s.outreaches(at + 1) {
-		return errCut
-	}
 	return s.corrupt(at, err)
 }
 
@@ -57,7 +56,7 @@ func (s *segment) unreadable(at int64, err error) error {
 func (s *segment) outreaches(position int64) bool {
 	s.log.mu.Lock()
 	defer s.log.mu.Unlock()
-	return position > s.size()
+	return s.shortened && position > s.size()
 }
 
 // checked stops the log if err is damage.
@@ -100,6 +99,27 @@ func (s *segment) scan(from index.Entry, limit mark, mayBlock bool) *scanner {
 	c.segment, c.mayBlock, c.limit = s, mayBlock, limit
 	c.at, c.header, c.offset, c.epoch, c.err, c.window = from.Position, nil, from.Offset, -1, nil, nil
 	return c
+}
+
+// scanDurable returns a scanner of the durable batches, from the last entry that is before what is sought, and that
+// entry. It may wait for the disk.
+func (s *segment) scanDurable(before func(index.Entry) bool) (*scanner, index.Entry, error) {
+	s.log.mu.Lock()
+	end := s.durableMark()
+	s.log.mu.Unlock()
+	from, err := s.floor(func(e index.Entry) bool { return e.Position < end.position && before(e) }, true)
+	if err != nil {
+		return nil, from, err
+	}
+	return s.scan(from, end, true), from, nil
+}
+
+// each gives visit the headers for as long as it returns true, and closes the scanner.
+func (c *scanner) each(visit func(batch.Batch) bool) error {
+	defer c.close()
+	for c.next() && visit(c.header) {
+	}
+	return c.err
 }
 
 func (c *scanner) close() {

@@ -10,22 +10,20 @@ import (
 )
 
 const (
-	// scrubAge is how often each sealed segment is read back and checked.
-	scrubAge = 7 * 24 * time.Hour
 	// A pause after each step holds the scrub to 8 MiB a second.
 	scrubStepBytes = 256 << 10
+	scrubPause     = time.Second / 32
 	// suspectBytes is more than a follower is sent at once.
 	suspectBytes = 4 << 20
-	scrubPause   = time.Second / 32
 )
 
 // scrubLoop finds rot before it is needed. Reads by sendfile check nothing, so a consumer may find it first.
 func (s *store) scrubLoop() {
 	for s.engine.sleep(s.engine.opts.RetentionInterval) {
-		logs := s.allLogs()
+		logs, dueBefore := s.allLogs(), s.engine.now()-s.engine.opts.ScrubInterval.Milliseconds()
 		// Nothing records how far a scrub got, so after a restart it should not always begin in the same place.
 		for _, i := range rand.Perm(len(logs)) {
-			for logs[i].scrubOne() && s.engine.sleep(scrubPause) {
+			for logs[i].scrubOne(dueBefore) && s.engine.sleep(scrubPause) {
 			}
 		}
 	}
@@ -43,7 +41,7 @@ func (l *Log) Suspect(offset int64) {
 	l.store.engine.workers.Go(func() {
 		defer l.suspected.Store(false)
 		defer s.release()
-		from, err := s.floor(func(e index.Entry) bool { return e.Offset <= offset && e.Position <= end.position }, true)
+		from, err := s.floor(func(e index.Entry) bool { return e.Offset <= offset && e.Position < end.position }, true)
 		if err == nil {
 			err = s.scrub(from, end, from.Position+suspectBytes)
 		}
@@ -51,19 +49,18 @@ func (l *Log) Suspect(offset int64) {
 	})
 }
 
-// scrubOne checks a segment that is due, and reports whether there was one and all went well.
-func (l *Log) scrubOne() bool {
-	now := l.store.engine.now()
+// scrubOne checks a segment that was last checked before a time, and reports whether there was one and all went well.
+func (l *Log) scrubOne(dueBefore int64) bool {
 	l.mu.Lock()
 	i := slices.IndexFunc(l.segments, func(s *segment) bool {
-		return s.saved && s.durable == s.size() && now-s.scrubbedAt > scrubAge.Milliseconds()
+		return s.written > 0 && s.scrubbedAt < dueBefore
 	})
 	if i < 0 || l.Err() != nil || l.store.engine.closing() {
 		l.mu.Unlock()
 		return false
 	}
 	s := l.segments[i].retain()
-	s.scrubbedAt = now
+	s.scrubbedAt = l.store.engine.now()
 	end := s.durableMark()
 	l.mu.Unlock()
 	defer s.release()
@@ -93,7 +90,7 @@ func (s *segment) scrub(from index.Entry, end mark, until int64) error {
 		}
 	}
 	if c.err == nil && c.offset != end.offset {
-		return s.corrupt(c.at, errMissingBatch)
+		return s.endsEarly(c.at)
 	}
 	return c.err
 }

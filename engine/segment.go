@@ -43,6 +43,7 @@ type segment struct {
 	saved      bool  // Finished, and recorded so by a checkpoint: nothing depends on the journal.
 	damaged    bool  // Recovery could not account for all of its batches.
 	short      bool  // Recovery found less in the file than had been synced. Putting the file back mends that.
+	shortened  bool  // By a cut, in this run. If nothing is left, the names of its files may be another's.
 	scrubbedAt int64
 
 	writer writer // Guarded by the log's writing.
@@ -78,8 +79,17 @@ func (s *segment) path(suffix string) string {
 	return filepath.Join(s.log.dir(), fmt.Sprintf("%020d%s", s.base, suffix))
 }
 
+// corrupt reports damage at a position, unless a cut has taken that away under the reader. It takes the log's mu.
 func (s *segment) corrupt(at int64, cause error) error {
+	if s.outreaches(at + 1) {
+		return errCut
+	}
 	return &CorruptError{Path: s.path(logSuffix), At: at, Err: cause}
+}
+
+// endsEarly reports a scan that got to its limit too soon. No cut explains that: one would have failed the scan.
+func (s *segment) endsEarly(at int64) error {
+	return &CorruptError{Path: s.path(logSuffix), At: at, Err: errMissingBatch}
 }
 
 func (s *segment) retain() *segment {

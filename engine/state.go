@@ -18,6 +18,12 @@ import (
 func stateKey(serial uint64) uint64 { return serial << 1 }
 func startKey(serial uint64) uint64 { return serial<<1 | 1 }
 
+// putState also voids the start that was set since the last state. The new one has the start, which a cut may have lowered.
+func (l *Log) putState(update *manifest.Update, state []byte) {
+	update.Put(stateKey(l.serial), state)
+	update.Put(startKey(l.serial), nil)
+}
+
 var errBadState = fmt.Errorf("%w: a record has a valid checksum but is malformed", manifest.ErrDamaged)
 
 // head is what a checkpoint says of the whole store.
@@ -47,7 +53,7 @@ func decodeHead(b []byte) (head, error) {
 
 // appendIdentity encodes all that the manifest keeps of a deleted log, and the start of a live one's state.
 func (l *Log) appendIdentity(b []byte, deleted bool) []byte {
-	b = kbin.AppendInt32(kbin.AppendUuid(b, l.id.Topic), l.id.Partition)
+	b = kbin.AppendInt32(kbin.AppendUuid(binary.BigEndian.AppendUint64(b, l.lineage), l.id.Topic), l.id.Partition)
 	return kbin.AppendBool(kbin.AppendBool(kbin.AppendString(b, l.topic), l.setAside.Load()), deleted)
 }
 
@@ -74,7 +80,8 @@ func (l *Log) appendState(b []byte) []byte {
 // restoreLog adds the log that appendState or appendIdentity encoded.
 func (s *store) restoreLog(serial uint64, state []byte) (*Log, error) {
 	r := kbin.Reader{Src: state}
-	l := s.addLog(serial, LogID{Topic: r.Uuid(), Partition: r.Int32()}, r.String())
+	l := s.addLog(serial, uint64(r.Int64()), LogID{Topic: r.Uuid(), Partition: r.Int32()}, r.String())
+	l.inManifest = true
 	if l.setAside.Store(r.Bool()); r.Bool() {
 		l.failure.Store(&ErrDeleted)
 		return l, nil

@@ -15,11 +15,8 @@ import (
 	"penstock/engine/manifest"
 )
 
-const (
-	tickInterval = 100 * time.Millisecond
-	// retryInterval is the pause after a write has failed for want of space or descriptors.
-	retryInterval = 50 * time.Millisecond
-)
+// retryInterval is the pause after a write has failed for want of space or descriptors.
+const retryInterval = 50 * time.Millisecond
 
 // store is one directory: its logs, and the journal and manifest that they share. It fails as a whole.
 type store struct {
@@ -38,6 +35,7 @@ type store struct {
 	space     space
 	pacer     pacer
 	readTurns readTurns
+	stirred   signal
 
 	committer
 	checkpointer
@@ -62,7 +60,7 @@ func newStore(e *Engine, i int) *store {
 	s.logger = o.Logger.With("dir", s.dir)
 	s.manifest = manifest.New(s.fs, s.manifestDir(), FormatVersion)
 	s.commitWanted, s.checkpointWanted, s.reaper.wanted = newSignal(), newSignal(), newSignal()
-	s.longRuns.ready, s.flushes.ready = newSignal(), newSignal()
+	s.longRuns.ready, s.flushes.ready, s.stirred = newSignal(), newSignal(), newSignal()
 	return s
 }
 
@@ -81,17 +79,7 @@ func (s *store) start() {
 	for range flushWriters {
 		e.workers.Go(func() { s.flushes.serve(e.ctx, (*Log).flushTail) })
 	}
-	e.every(tickInterval, s.tick)
-}
-
-func (s *store) tick() {
-	if s.err() == nil {
-		s.measureSpace()
-		s.pacer.observe(s.space.reserved.Load())
-		s.confirmIfIdle()
-		s.considerCheckpoint()
-	}
-	s.engine.memory.ease()
+	e.workers.Go(s.tickLoop)
 }
 
 // close runs once the goroutines have ended.
@@ -144,6 +132,7 @@ func (s *store) check(err error) error {
 			l.notify()
 		}
 		s.engine.storeFailed(failure)
+		s.checkpointWanted.raise() // For the cuts that wait.
 	}
 	return err
 }
@@ -161,8 +150,8 @@ func (s *store) persist(write func() error) bool {
 	return false
 }
 
-func (s *store) addLog(serial uint64, id LogID, topic string) *Log {
-	l := &Log{store: s, serial: serial, id: id, topic: topic, config: keepEverything}
+func (s *store) addLog(serial, lineage uint64, id LogID, topic string) *Log {
+	l := &Log{store: s, serial: serial, lineage: lineage, id: id, topic: topic, config: keepEverything}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.logs = append(s.logs, l)

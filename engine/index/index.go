@@ -56,6 +56,15 @@ func New(base int64, seed uint32, from Entry) Index {
 // Note is told of the boundary before each batch.
 func (x *Index) Note(e Entry) { x.recent = Extend(x.recent, e) }
 
+// Cut forgets the entries from a segment's new end on. Those in the file are left, as Verify stops before them.
+func (x *Index) Cut(end Entry) {
+	if n := x.upTo(end.Position - 1); n > 0 {
+		x.recent = x.recent[:n]
+	} else {
+		*x = New(x.base, x.seed, end)
+	}
+}
+
 // Extend appends e to entries if it is far enough from the last one.
 func Extend(entries []Entry, e Entry) []Entry {
 	if e.Position-entries[len(entries)-1].Position < Interval {

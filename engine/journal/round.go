@@ -45,6 +45,7 @@ type Segment struct {
 	Base      int64
 	CreatedAt int64
 	Log       uint64
+	Lineage   uint64
 	TopicID   [16]byte
 	Partition int32
 	Topic     string
@@ -77,10 +78,11 @@ func (r *Round) Reset() {
 
 // AddSegment adds a Segment entry.
 func (r *Round) AddSegment(s Segment) {
-	r.grow(64 + len(s.Topic))
+	r.grow(72 + len(s.Topic))
 	b := binary.BigEndian.AppendUint64(append(r.buf, kindSegment), s.ID)
 	b = kbin.AppendInt64(kbin.AppendInt64(b, s.Base), s.CreatedAt)
-	b = kbin.AppendUuid(binary.BigEndian.AppendUint64(b, s.Log), s.TopicID)
+	b = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(b, s.Log), s.Lineage)
+	b = kbin.AppendUuid(b, s.TopicID)
 	r.buf = kbin.AppendString(kbin.AppendInt32(b, s.Partition), s.Topic)
 }
 
@@ -146,7 +148,7 @@ func (s stored) replay(to Replayer) error {
 		switch r.Int8() {
 		case kindSegment:
 			e := Segment{ID: uint64(r.Int64()), Base: r.Int64(), CreatedAt: r.Int64(), Log: uint64(r.Int64()),
-				TopicID: r.Uuid(), Partition: r.Int32(), Topic: r.String()}
+				Lineage: uint64(r.Int64()), TopicID: r.Uuid(), Partition: r.Int32(), Topic: r.String()}
 			if r.Ok() {
 				err = to.ReplaySegment(e)
 			}
