@@ -56,7 +56,7 @@ func (l *loader) nodeID() int32 {
 // membership works out the node's place in its cluster. Each stage would only restate the problems of the one before.
 func (l *loader) membership(c *Config) {
 	problems := len(l.problems)
-	for _, stage := range []func(*Config){l.roles, l.quorum, l.listeners, l.peerListeners} {
+	for _, stage := range []func(*Config){l.roles, l.quorum, l.listeners, l.peerListeners, l.checkNumbered} {
 		if stage(c); len(l.problems) > problems {
 			return
 		}
@@ -86,6 +86,13 @@ func (l *loader) quorum(c *Config) {
 		l.reject(l.at(votersKey), "node %d is a controller and is not listed; add it, correct node.id, or set process.roles=broker", c.NodeID)
 	case !c.Controller && votes:
 		l.reject(l.at(votersKey), "node %d is listed and is no controller; give it another node.id, or add controller to process.roles", c.NodeID)
+	}
+}
+
+// checkNumbered keeps the default id for a single node. In a cluster, every node that lacked the line would share it.
+func (l *loader) checkNumbered(c *Config) {
+	if _, set := l.settings["node.id"]; !set && !c.alone {
+		l.reject(l.at("node.id"), "each node of a cluster needs a number of its own; add a line for node.id")
 	}
 }
 

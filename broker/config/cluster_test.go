@@ -13,7 +13,7 @@ const (
 	threeVoters  = "controller.listener.names=CONTROLLER\ncontroller.quorum.voters=1@a:9093,2@b:9093,3@[::1]:9093\n"
 	combinedNode = threeVoters + "node.id=1\nlisteners=PLAINTEXT://:9092,CONTROLLER://:9093\n"
 	brokerNode   = threeVoters + "node.id=4\nprocess.roles=broker\nlisteners=PLAINTEXT://10.0.0.4:9092\n"
-	soleServer   = "controller.listener.names=CONTROLLER\nlisteners=PLAINTEXT://:9092,CONTROLLER://127.0.0.2:9093\ncontroller.quorum.bootstrap.servers="
+	soleServer   = "node.id=1\ncontroller.listener.names=CONTROLLER\nlisteners=PLAINTEXT://:9092,CONTROLLER://127.0.0.2:9093\ncontroller.quorum.bootstrap.servers="
 )
 
 func TestTheFilesOfACluster(t *testing.T) {
@@ -65,6 +65,9 @@ func TestInconsistentFilesNameTheLineAndTheFix(t *testing.T) {
 	for text, want := range map[string]string{
 		"process.roles=":       ":1: process.roles=: name broker, controller or both",
 		"process.roles=broker": ":1: process.roles=broker: a broker needs controllers",
+
+		threeVoters + "listeners=PLAINTEXT://:9092,CONTROLLER://:9093": "needs a number of its own",
+		threeVoters + "listeners=PLAINTEXT://:9092,C://:9093":          "add it to controller.listener.names",
 
 		combinedNode + "node.id=4":                                     ":2: controller.quorum.voters=1@a:9093,2@b:9093,3@[::1]:9093: node 4 is a controller and is not listed",
 		combinedNode + "listeners=PLAINTEXT://:9092":                   ":5: listeners=PLAINTEXT://:9092: other nodes need a port",

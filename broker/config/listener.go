@@ -90,7 +90,7 @@ func (l *loader) checkPlaintext(bound, advertised []Listener, controllerNames []
 		switch protocol := protocolOf[listener.Name]; protocol {
 		case plaintext:
 		case "":
-			l.reject(l.at(key), "%s has no protocol; add %[1]s:PLAINTEXT to listener.security.protocol.map", listener.Name)
+			l.reject(l.at(key), "%s has no protocol; add %[1]s:PLAINTEXT to listener.security.protocol.map or, if it is the controller's, add it to controller.listener.names", listener.Name)
 		default:
 			l.reject(l.at(key), "listener %s uses %s, and Penstock has no TLS or SASL yet; remove it, or make it PLAINTEXT on a network that you trust",
 				listener.Name, protocol)

@@ -8,7 +8,7 @@ var brokerTable = slices.Concat(honouredKeys, securityKeys, ignoredKeys)
 
 var honouredKeys = []section{
 	{title: "The node", keys: []key{
-		{"node.id", Int, "1", atLeast(0), "This node's number. The data directories record it, so it cannot change later. Kafka has no default."},
+		{"node.id", Int, "1", atLeast(0), "This node's number. The data directories record it, so it cannot change later. Only a single node may leave it out."},
 		{"broker.id", Int, "-1", atLeast(-1), "The older name of node.id. If both are set they must agree."},
 		{"broker.rack", String, null, anything, "The rack or zone that this node is in. The replicas of a partition are spread across racks."},
 		{"process.roles", List, "broker,controller", oneOf("broker", "controller"), "A broker holds logs and serves clients. A controller holds the metadata and votes. Kafka has no default."},
