@@ -21,6 +21,7 @@ type recall struct {
 	engine *Engine
 	table  *producer.Table
 	wanted map[int64]bool
+	midway []int64 // Those that will go on at a sequence above 0, which a stranger may not.
 
 	step, searched int64 // In bytes.
 }
@@ -31,7 +32,7 @@ func (l *Log) recallProducers(table *producer.Table, segments []*segment, offset
 	for _, id := range table.Cut(offset, r.engine.producers) {
 		r.wanted[id] = true
 	}
-	if err := r.skipNewcomers(segments, offset); err != nil {
+	if err := r.readDropped(segments, offset); err != nil {
 		return err
 	}
 	for _, s := range slices.Backward(segments) {
@@ -39,14 +40,16 @@ func (l *Log) recallProducers(table *producer.Table, segments []*segment, offset
 			return err
 		}
 	}
-	for id := range r.wanted {
-		table.Forgive(id)
+	for _, id := range r.midway {
+		if r.wanted[id] {
+			table.Forgive(id)
+		}
 	}
 	return nil
 }
 
-// skipNewcomers spares the search for a producer whose first dropped batch is its first of all.
-func (r *recall) skipNewcomers(segments []*segment, offset int64) error {
+// readDropped looks at each wanted producer's first dropped batch. If that is its first of all, it needs no search.
+func (r *recall) readDropped(segments []*segment, offset int64) error {
 	unseen := maps.Clone(r.wanted)
 	for _, s := range segments {
 		if len(unseen) == 0 || s.end <= offset {
@@ -58,7 +61,9 @@ func (r *recall) skipNewcomers(segments []*segment, offset int64) error {
 		}
 		err = c.each(func(b batch.Batch) bool {
 			if id := b.ProducerID(); unseen[id] && b.BaseOffset() >= offset {
-				if delete(unseen, id); b.BaseSequence() == 0 && b.ProducerEpoch() == 0 {
+				if delete(unseen, id); b.BaseSequence() != 0 {
+					r.midway = append(r.midway, id)
+				} else if b.ProducerEpoch() == 0 {
 					delete(r.wanted, id)
 				}
 			}
@@ -68,6 +73,7 @@ func (r *recall) skipNewcomers(segments []*segment, offset int64) error {
 			return err
 		}
 	}
+	r.midway = slices.AppendSeq(r.midway, maps.Keys(unseen)) // Their batches went with the start of the log.
 	return nil
 }
 

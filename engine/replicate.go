@@ -42,7 +42,7 @@ func checkCopies(batches []byte, offset int64, epoch, leaderEpoch int32) error {
 		if err := b.CheckCRC(); err != nil {
 			return err
 		}
-		if b.BaseOffset() < offset || b.LastOffset() < b.BaseOffset() {
+		if b.BaseOffset() < offset || b.LastOffset()+1 <= b.BaseOffset() {
 			return fmt.Errorf("a batch at offset %d follows offset %d", b.BaseOffset(), offset-1)
 		}
 		if b.LeaderEpoch() < epoch || b.LeaderEpoch() > leaderEpoch {
