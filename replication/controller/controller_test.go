@@ -197,3 +197,11 @@ func TestANodeWithAnotherDiskWaitsForItsLastStartToBeFenced(t *testing.T) {
 		wantErrors(t, []error{c.SetState(t.Context(), old, metadata.Active)}, metadata.ErrSuperseded)
 	})
 }
+
+func TestANodeThatLosesTheRaceToFoundTheClusterJoinsIt(t *testing.T) {
+	log := newMemoryLog()
+	log.rival = metadata.RegisterNode{ClusterID: "theirs", Node: metadata.Node{ID: 2}}
+	if image := started(t, log).Image(); image.ClusterID() != "theirs" || len(image.Nodes()) != 2 {
+		t.Errorf("cluster %q has %d nodes", image.ClusterID(), len(image.Nodes()))
+	}
+}
