@@ -1,11 +1,9 @@
 package quorum
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
 
@@ -15,12 +13,13 @@ import (
 	"penstock/replication/metadata"
 )
 
-const storeName = "raft.db"
+const storeName, damagedName = "raft.db", "damaged"
 
 // directory is a metadata directory that has been checked from end to end.
 type directory struct {
 	store     *store
 	snapshots *snapshots
+	damaged   bool // Files have been set aside, now or earlier.
 }
 
 // contents is all that a store holds.
@@ -28,12 +27,51 @@ type contents struct {
 	member  member
 	entries []*raft.Log // Without gaps.
 	last    uint64
+	mended  bool // It is no longer what the file holds.
 }
 
-// openDirectory reads the store and writes it anew, as it writes the first one: complete before it gets its name.
+// openDirectory sets a damaged directory's files aside if there are other controllers to refill it from. The node then
+// has a new identity, as after the loss of its disk.
+func openDirectory(o Options, fail func(error)) (*directory, error) {
+	d, err := loadDirectory(o, fail)
+	if errors.Is(err, metadata.ErrDamaged) && len(o.others()) > 0 {
+		o.Logger.Error("the metadata is damaged; setting it aside to fetch it again from the other voters",
+			"directory", filepath.Join(o.Dir, damagedName), "error", err)
+		if err = setAside(o.Dir); err == nil {
+			d, err = loadDirectory(o, fail)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	_, err = os.Stat(filepath.Join(o.Dir, damagedName))
+	d.damaged = err == nil
+	return d, nil
+}
+
+// setAside moves the store first. Snapshots without one are damage too, so after a crash the next start goes on.
+func setAside(path string) error {
+	aside := filepath.Join(path, damagedName)
+	if err := disk.MkdirAll(disk.OS, aside); err != nil {
+		return err
+	}
+	names, err := (&snapshots{dir: path}).files()
+	if err != nil {
+		return err
+	}
+	for _, name := range append([]string{storeName}, names...) {
+		if err := os.Rename(filepath.Join(path, name), filepath.Join(aside, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return errors.Join(disk.OS.SyncDir(aside), disk.OS.SyncDir(path))
+}
+
+// loadDirectory reads the store and writes it anew, as it writes the first one: complete before it gets its name.
 // So a crash never leaves half a bootstrap, the file shrinks back after a burst, and bbolt never writes by a list of
 // free pages that rotted while the node was down, which nothing could check.
-func openDirectory(path string, node int32, logger *slog.Logger, fail func(error)) (*directory, error) {
+func loadDirectory(o Options, fail func(error)) (*directory, error) {
+	path := o.Dir
 	if err := disk.MkdirAll(disk.OS, path); err != nil {
 		return nil, err
 	}
@@ -42,17 +80,20 @@ func openDirectory(path string, node int32, logger *slog.Logger, fail func(error
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	snapshots, err := openSnapshots(path, logger)
+	snapshots, err := openSnapshots(path, o.Logger)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkContents(found, snapshots, node); err != nil {
+	if found != nil {
+		found.finishInstallation(snapshots)
+	}
+	if err := checkContents(found, snapshots, o.NodeID); err != nil {
 		return nil, err
 	}
 
 	if found == nil {
-		err = writeStore(storePath, bootstrap(node))
-	} else if err = writeStore(storePath, found); disk.IsFull(err) {
+		err = writeStore(storePath, newContents(o))
+	} else if err = writeStore(storePath, found); disk.IsFull(err) && !found.mended {
 		err = nil // The old file will do, and may well have room inside.
 	}
 	if err != nil {
@@ -65,14 +106,14 @@ func openDirectory(path string, node int32, logger *slog.Logger, fail func(error
 	return &directory{store: s, snapshots: snapshots}, err
 }
 
-// bootstrap returns the store of a new group whose only voter is this node.
-func bootstrap(node int32) *contents {
-	var directoryID [16]byte
-	rand.Read(directoryID[:])
-	id := identity{Node: node, Directory: metadata.FormatID(directoryID)}
-	voters := raft.Configuration{Servers: []raft.Server{{ID: id.serverID(), Address: id.address()}}}
-	first := &raft.Log{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(voters)}
-	return &contents{member: member{Identity: id, Term: 1}, entries: []*raft.Log{first}, last: 1}
+// newContents returns the store of a new member. If it lists no others, that is a group with it as the only voter.
+func newContents(o Options) *contents {
+	c := &contents{member: member{Identity: newIdentity(o.NodeID)}}
+	if len(o.others()) == 0 {
+		first := roster{{identity: c.member.Identity, address: o.Address}}.firstEntry()
+		c.member.Term, c.entries, c.last = first.Term, []*raft.Log{first}, first.Index
+	}
+	return c
 }
 
 // checkContents makes sure that the store, which may be missing, is this node's and continues the latest snapshot.

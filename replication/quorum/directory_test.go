@@ -112,7 +112,7 @@ func TestDamageStopsStartUp(t *testing.T) {
 			edit(t, store, func(b []byte) []byte { clear(b[2*pageSize:]); return b })
 		},
 		"store with a cycle":             func(t *testing.T, store string) { edit(t, store, loopBranches) },
-		"store older than the snapshots": func(t *testing.T, store string) { must(t, writeStore(store, bootstrap(1))) },
+		"store older than the snapshots": func(t *testing.T, store string) { must(t, writeStore(store, newContents(Options{NodeID: 1}))) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()

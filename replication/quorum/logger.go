@@ -16,11 +16,18 @@ func raftLogger(logger *slog.Logger) hclog.Logger {
 	return l
 }
 
+// routine are errors that come of a member's absence, which the transport reports once, or of a change of leader.
+var routine = map[string]bool{
+	"failed to heartbeat to": true, "failed to appendEntries to": true, "failed to make requestVote RPC": true,
+	"failed to get log": true, "failed to install snapshot": true, "failed to send snapshot to": true,
+	"peer has newer term, stopping replication": true,
+}
+
 type logSink struct{ logger *slog.Logger }
 
 func (s *logSink) Accept(_ string, level hclog.Level, message string, args ...any) {
 	ours := slog.LevelDebug
-	if level >= hclog.Error {
+	if level >= hclog.Error && !routine[message] {
 		ours = slog.LevelWarn
 	}
 	if !s.logger.Enabled(context.Background(), ours) {

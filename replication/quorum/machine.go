@@ -3,6 +3,7 @@ package quorum
 import (
 	"fmt"
 	"io"
+	"sync"
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
@@ -10,22 +11,30 @@ import (
 	"penstock/replication/metadata"
 )
 
-// A snapshot is due when the entries since the last one weigh snapshotWeight. An entry's weight stands for the disk
-// that it takes and the time to replay it: its bytes, plus entryWeight, plus partitionWeight for each that it visits.
+// A snapshot is due when the entries since the last one weigh snapshotWeight. An entry's weight stands for the room
+// that it takes and the time to replay it: its bytes, plus entryWeight, plus so much for each verdict and for each
+// partition that it may visit.
 const (
 	snapshotWeight  = 1 << 20
 	entryWeight     = 1 << 10
+	verdictWeight   = 16
 	partitionWeight = 32
 )
 
-// machine is Raft's state machine. It only replaces the image and gives signals: at start-up it replays history,
-// which nobody must act on. Raft calls it from one goroutine.
+// machine turns committed commands into images. It only replaces the image and gives signals: at start-up it replays
+// history, which nobody must act on.
+//
+// A controller that follows is given each command twice: by its control connection at once, and by Raft, which tells
+// of a commit only with its next message. Neither leaves a gap, so the machine takes whichever comes first.
 type machine struct {
 	image                atomic.Pointer[metadata.Image]
+	applied              watched[uint64] // The index of the last command. It is set after the image.
 	changed, snapshotDue chan struct{}
 	fail                 func(error)
 
-	weight int
+	mutex   sync.Mutex
+	history history
+	weight  int
 	// halted is set by an entry that cannot be read. To skip that one would make this node's image differ from
 	// the others', so no later one is applied either.
 	halted error
@@ -37,67 +46,132 @@ func newMachine(fail func(error)) *machine {
 	return m
 }
 
-// Apply returns the command's verdicts, or nil if the machine has halted.
-func (m *machine) Apply(entry *raft.Log) any {
-	if m.halted != nil {
-		return nil
+// apply changes nothing if it fails.
+func (m *machine) apply(e entry) error {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if m.halted != nil || e.index <= m.applied.get() {
+		return m.halted
 	}
-	command, err := metadata.DecodeCommand(entry.Data)
+	command, err := metadata.DecodeCommand(e.command)
 	if err != nil {
-		m.halted = fmt.Errorf("the command at index %d is %w", entry.Index, err)
-		m.fail(m.halted)
+		return fmt.Errorf("the command at index %d is %w", e.index, err)
+	}
+	before := m.image.Load()
+	image, verdicts := before.Apply(command)
+	e.verdicts = verdicts
+	m.history.add(e)
+	m.weight += e.weight() + partitionWeight*visits(command, before, image)
+	m.publish(image, e.index)
+	return nil
+}
+
+// visits bounds the partitions that a command has looked at or copied.
+func visits(c metadata.Command, before, after *metadata.Image) int {
+	switch c.(type) {
+	case metadata.ReserveProducerIDs, metadata.DeleteTopics:
+		return 0
+	case metadata.CreateTopics:
+		return after.PartitionCount() - before.PartitionCount()
+	default: // Those about nodes visit all. To change one partition copies its topic's, which may be most of them.
+		return after.PartitionCount()
+	}
+}
+
+// restore replaces the whole image, unless this one is as new.
+func (m *machine) restore(c *checkpoint) error {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if c.Index <= m.applied.get() {
 		return nil
 	}
-	image, verdicts := m.image.Load().Apply(command)
-	m.publish(image)
+	image, err := metadata.Restore(c.Image)
+	if err != nil {
+		return fmt.Errorf("the image at index %d is %w", c.Index, err)
+	}
+	m.history = history{base: c.Index}
+	m.publish(image, c.Index)
+	return nil
+}
 
-	m.weight += entryWeight + len(entry.Data)
-	if _, visitsAll := command.(metadata.RegisterNode); visitsAll {
-		m.weight += partitionWeight * image.PartitionCount()
+func (m *machine) publish(image *metadata.Image, index uint64) {
+	m.image.Store(image)
+	m.applied.set(index)
+	signal(m.changed)
+}
+
+// verdicts reports false for a command that came within a checkpoint, or that is no longer in the history.
+func (m *machine) verdicts(index uint64) ([]error, bool) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	e, ok := m.history.find(index)
+	return e.verdicts, ok
+}
+
+func (m *machine) since(index uint64) ([]entry, bool) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	return m.history.copyAfter(index)
+}
+
+func (m *machine) freeze() (frozen, error) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	return frozen{index: m.applied.get(), image: m.image.Load()}, m.halted
+}
+
+// Apply, Snapshot and Restore are what Raft calls.
+
+func (m *machine) Apply(log *raft.Log) any {
+	err := m.apply(entry{index: log.Index, command: log.Data})
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if err != nil && m.halted == nil {
+		m.halted = err
+		m.fail(err)
 	}
 	if m.weight >= snapshotWeight {
 		m.weight = 0
 		signal(m.snapshotDue)
 	}
-	return verdicts
+	return nil
 }
 
-func (m *machine) publish(image *metadata.Image) {
-	m.image.Store(image)
-	signal(m.changed)
-}
+// Snapshot may be ahead of the index that Raft gives it. It names its own, and the replay skips what it has.
+func (m *machine) Snapshot() (raft.FSMSnapshot, error) { return m.freeze() }
 
-func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
-	return imageSnapshot{m.image.Load()}, m.halted
-}
-
-// Restore replaces the whole image.
 func (m *machine) Restore(source io.ReadCloser) error {
 	snapshot, err := io.ReadAll(source)
 	if err != nil {
 		return err
 	}
-	image, err := metadata.Restore(snapshot)
-	if err != nil {
-		return err
-	}
-	m.publish(image)
-	return nil
+	return m.restoreSnapshot(snapshot)
 }
 
-// imageSnapshot is written out while later entries are applied, which is safe because an image never changes.
-type imageSnapshot struct{ image *metadata.Image }
+func (m *machine) restoreSnapshot(snapshot []byte) error {
+	var c checkpoint
+	reader := coder{b: snapshot, decoding: true}
+	if c.code(&reader); reader.bad {
+		return fmt.Errorf("a snapshot is %w", metadata.ErrDamaged)
+	}
+	return m.restore(&c)
+}
 
-func (s imageSnapshot) Persist(sink raft.SnapshotSink) error {
-	_, err := sink.Write(s.image.Snapshot())
+// frozen is written out while later entries are applied, which is safe because an image never changes.
+type frozen struct {
+	index uint64
+	image *metadata.Image
+}
+
+func (f frozen) checkpoint() *checkpoint {
+	return &checkpoint{Index: f.index, Image: f.image.Snapshot()}
+}
+
+func (f frozen) Persist(sink raft.SnapshotSink) error {
+	var writer coder
+	f.checkpoint().code(&writer)
+	_, err := sink.Write(writer.b)
 	return err
 }
 
-func (imageSnapshot) Release() {}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
+func (frozen) Release() {}

@@ -32,6 +32,8 @@ func start(t *testing.T, dir string) *Quorum {
 	return q
 }
 
+func raftOf(q *Quorum) *raft.Raft { return q.consensus.node.Load().raft }
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -55,7 +57,7 @@ func advance(t *testing.T, q *Quorum, n int) {
 
 func snapshot(t *testing.T, q *Quorum) {
 	t.Helper()
-	must(t, q.raft.Snapshot().Error())
+	must(t, raftOf(q).Snapshot().Error())
 }
 
 func snapshotFiles(dir string) []string {
@@ -66,25 +68,25 @@ func snapshotFiles(dir string) []string {
 func TestARestartKeepsTheImageAndTheIdentity(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new", "metadata")
 	q := start(t, dir)
-	id := q.store.member.Identity
+	id := q.consensus.store.member.Identity
 	for round := range 4 {
 		advance(t, q, 3)
 		if round > 0 {
 			snapshot(t, q)
 			advance(t, q, round-1)
 		}
-		want, term := q.Image().Snapshot(), q.raft.CurrentTerm()
+		want, term := q.Image().Snapshot(), raftOf(q).CurrentTerm()
 		must(t, q.Close())
 		q = start(t, dir)
-		if !bytes.Equal(q.Image().Snapshot(), want) || q.raft.CurrentTerm() <= term {
+		if !bytes.Equal(q.Image().Snapshot(), want) || raftOf(q).CurrentTerm() <= term {
 			t.Fatalf("round %d: the image changed, or the term did not rise from %d", round, term)
 		}
 	}
-	voters := q.raft.GetConfiguration().Configuration().Servers
+	voters := raftOf(q).GetConfiguration().Configuration().Servers
 	if want := raft.ServerID("1:" + id.Directory); len(voters) != 1 || voters[0].ID != want {
 		t.Errorf("the voters are %v, want %s", voters, want)
 	}
-	if wiped := start(t, t.TempDir()); wiped.store.member.Identity.serverID() == id.serverID() {
+	if wiped := start(t, t.TempDir()); wiped.consensus.store.member.Identity.serverID() == id.serverID() {
 		t.Error("a node with a new directory passes for the old voter")
 	}
 	must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
@@ -102,8 +104,8 @@ func TestTheLogIsTrimmedToTheOlderSnapshot(t *testing.T) {
 		advance(t, q, 3)
 		snapshot(t, q)
 	}
-	older, _ := q.snapshots.indexes()
-	if first, _ := q.store.FirstIndex(); first != older+1 || len(snapshotFiles(dir)) != 2 {
+	older, _ := q.consensus.snapshots.indexes()
+	if first, _ := q.consensus.store.FirstIndex(); first != older+1 || len(snapshotFiles(dir)) != 2 {
 		t.Errorf("the log starts at %d beside %v", first, snapshotFiles(dir))
 	}
 }
@@ -125,8 +127,8 @@ func TestAFailedSnapshotIsHarmless(t *testing.T) {
 	dir := t.TempDir()
 	q := start(t, dir)
 	advance(t, q, 3)
-	must(t, os.Mkdir(filepath.Join(dir, fmt.Sprintf("%s%020d.tmp", snapshotPrefix, q.raft.LastIndex())), 0o700))
-	if q.raft.Snapshot().Error() == nil {
+	must(t, os.Mkdir(filepath.Join(dir, fmt.Sprintf("%s%020d.tmp", snapshotPrefix, raftOf(q).LastIndex())), 0o700))
+	if raftOf(q).Snapshot().Error() == nil {
 		t.Fatal("a directory in the draft's place did not fail the snapshot")
 	}
 	advance(t, q, 1)
@@ -162,19 +164,19 @@ func TestRefusalsComeBackAsVerdicts(t *testing.T) {
 func TestAnUnreadableCommandHaltsTheMachine(t *testing.T) {
 	q := start(t, t.TempDir())
 	next := metadata.EncodeCommand(nextBlock(q))
-	must(t, q.raft.Apply([]byte("not a command"), 0).Error())
-	must(t, q.raft.Apply(next, 0).Error())
+	must(t, raftOf(q).Apply([]byte("not a command"), 0).Error())
+	must(t, raftOf(q).Apply(next, 0).Error())
 	if err := <-q.Failed(); !errors.Is(err, metadata.ErrDamaged) {
 		t.Errorf("the failure is %v", err)
 	}
-	if q.Image().NextProducerID() != 0 || q.raft.Snapshot().Error() == nil {
+	if q.Image().NextProducerID() != 0 || raftOf(q).Snapshot().Error() == nil {
 		t.Error("the machine went on past the command")
 	}
 }
 
 func TestAFailedWriteIsReported(t *testing.T) {
 	q := start(t, t.TempDir())
-	must(t, q.store.backend.Close())
+	must(t, q.consensus.store.backend.Close())
 	if _, err := q.Propose(t.Context(), nextBlock(q)); err == nil || errors.Is(err, ErrNotLeader) {
 		t.Errorf("Propose gives %v", err)
 	}
@@ -188,14 +190,14 @@ func TestACallerCanLeaveAndTheWatcherStillLearns(t *testing.T) {
 	applied := make(chan struct{})
 	q.Watch(sync.OnceFunc(func() { close(applied) }))
 
-	q.store.logMutex.Lock() // Holds up the write.
+	q.consensus.store.logMutex.Lock() // Holds up the write.
 	ctx, cancel := context.WithCancel(t.Context())
 	entry := metadata.EncodeCommand(nextBlock(q))
-	_, err := q.submit(ctx, func() raft.Future {
+	_, err := q.consensus.submit(ctx, func() raft.Future {
 		defer cancel()
-		return q.raft.Apply(entry, 0)
+		return raftOf(q).Apply(entry, 0)
 	})
-	q.store.logMutex.Unlock()
+	q.consensus.store.logMutex.Unlock()
 	if !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}

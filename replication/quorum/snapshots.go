@@ -25,7 +25,7 @@ const (
 )
 
 // snapshots is Raft's snapshot store. Raft's own leaves the index and the voters without a checksum, and litters a
-// full disk with drafts. Here a snapshot is one sealed file: a line of JSON that describes it, and then the image.
+// full disk with drafts. Here a snapshot is one sealed file: a line of JSON that describes it, and then a checkpoint.
 type snapshots struct {
 	dir string
 	// damage is what was wrong with the latest file that had to be passed over at start-up, if any.
@@ -47,7 +47,7 @@ func openSnapshots(dir string, logger *slog.Logger) (*snapshots, error) {
 		}
 		switch meta, _, err := s.Open(name); {
 		case err == nil:
-			s.keep(meta)
+			s.keep(meta, keptSnapshots)
 		case errors.Is(err, metadata.ErrDamaged):
 			logger.Warn("passing over a metadata snapshot", "directory", dir, "error", err)
 			s.damage = err
@@ -70,10 +70,10 @@ func (s *snapshots) files() ([]string, error) {
 	return names, err
 }
 
-// keep makes meta the latest snapshot.
-func (s *snapshots) keep(meta *raft.SnapshotMeta) {
+// keep makes meta the latest snapshot of at most total.
+func (s *snapshots) keep(meta *raft.SnapshotMeta, total int) {
 	others := slices.DeleteFunc(slices.Clone(s.kept), func(m *raft.SnapshotMeta) bool { return m.ID == meta.ID })
-	s.kept = append([]*raft.SnapshotMeta{meta}, others[:min(len(others), keptSnapshots-1)]...)
+	s.kept = append([]*raft.SnapshotMeta{meta}, others[:min(len(others), total-1)]...)
 }
 
 // indexes returns the last index that each of the two snapshots covers, or 0 where there is none.
@@ -114,16 +114,20 @@ func (s *snapshots) Open(name string) (*raft.SnapshotMeta, io.ReadCloser, error)
 }
 
 func (s *snapshots) Create(
-	version raft.SnapshotVersion, index, term uint64, voters raft.Configuration, votersIndex uint64, _ raft.Transport,
+	_ raft.SnapshotVersion, index, term uint64, voters raft.Configuration, votersIndex uint64, _ raft.Transport,
 ) (raft.SnapshotSink, error) {
-	return &sink{snapshots: s, meta: raft.SnapshotMeta{
-		Version: version, ID: fmt.Sprintf("%s%020d", snapshotPrefix, index), Index: index, Term: term,
+	return &sink{snapshots: s, meta: snapshotMeta(index, term, voters, votersIndex)}, nil
+}
+
+func snapshotMeta(index, term uint64, voters raft.Configuration, votersIndex uint64) raft.SnapshotMeta {
+	return raft.SnapshotMeta{
+		Version: raft.SnapshotVersionMax, ID: fmt.Sprintf("%s%020d", snapshotPrefix, index), Index: index, Term: term,
 		Configuration: voters, ConfigurationIndex: votersIndex,
-	}}, nil
+	}
 }
 
 // save stores a snapshot. Whether that works or not, it then removes every file but those that are kept.
-func (s *snapshots) save(meta *raft.SnapshotMeta, image []byte) error {
+func (s *snapshots) save(meta *raft.SnapshotMeta, image []byte, total int) error {
 	meta.Size = int64(len(image))
 	line, err := json.Marshal(meta)
 	if err != nil {
@@ -133,7 +137,7 @@ func (s *snapshots) save(meta *raft.SnapshotMeta, image []byte) error {
 	defer s.mutex.Unlock()
 	err = disk.Replace(disk.OS, filepath.Join(s.dir, meta.ID), metadata.Seal(slices.Concat(line, []byte{'\n'}, image)))
 	if err == nil {
-		s.keep(meta)
+		s.keep(meta, total)
 	}
 	names, _ := s.files() // What is missed now goes next time.
 	for _, name := range names {
@@ -153,4 +157,4 @@ type sink struct {
 
 func (k *sink) ID() string    { return k.meta.ID }
 func (k *sink) Cancel() error { return nil }
-func (k *sink) Close() error  { return k.snapshots.save(new(k.meta), k.Bytes()) }
+func (k *sink) Close() error  { return k.snapshots.save(new(k.meta), k.Bytes(), keptSnapshots) }

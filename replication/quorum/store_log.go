@@ -126,6 +126,24 @@ func (s *store) DeleteRange(from, to uint64) error {
 	})
 }
 
+func (s *store) holds(index, term uint64) bool {
+	var e raft.Log
+	return s.GetLog(index, &e) == nil && e.Term == term
+}
+
+// restartAt leaves only one entry in the log.
+func (s *store) restartAt(only *raft.Log) error {
+	s.logMutex.Lock()
+	defer s.logMutex.Unlock()
+	if err := s.extend(nil, 0); err != nil {
+		return err
+	}
+	if err := s.write(func() error { return s.backend.DeleteRange(0, endMarkIndex-1) }); err != nil {
+		return err
+	}
+	return s.extend([]*raft.Log{only}, only.Index)
+}
+
 // trimmedLog is the log as Raft sees it. Raft would drop all that the latest snapshot covers; this keeps what the
 // one before it needs.
 type trimmedLog struct {

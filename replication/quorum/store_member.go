@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/hashicorp/raft"
-
 	"penstock/replication/metadata"
 )
 
@@ -27,20 +25,9 @@ type member struct {
 	// give the previous candidate a vote in the new term, with no look at its log.
 	VoteTerm      uint64 `json:"voteTerm"`
 	VoteCandidate []byte `json:"voteCandidate"`
+	// Installing is the index of the last snapshot that was to take the place of the log.
+	Installing uint64 `json:"installing,omitempty"`
 }
-
-// identity tells a node that has lost its disk, and with it its votes, from the voter that it used to be.
-type identity struct {
-	Node      int32  `json:"node"`
-	Directory string `json:"directory"`
-}
-
-func (id identity) serverID() raft.ServerID {
-	return raft.ServerID(fmt.Sprintf("%d:%s", id.Node, id.Directory))
-}
-
-// address is what the log holds in place of a host and port, which may change from one start to the next.
-func (id identity) address() raft.ServerAddress { return raft.ServerAddress(id.serverID()) }
 
 func (s *store) readMember() error {
 	sealed, err := guarded(func() ([]byte, error) { return s.backend.Get(memberKey) })
