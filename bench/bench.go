@@ -1,4 +1,4 @@
-// Package bench measures a cluster, or a broker that it starts itself, and judges the result.
+// Package bench measures a cluster, or brokers that it starts itself, and judges the result.
 package bench
 
 import (
@@ -15,11 +15,19 @@ import (
 	"penstock/loadgen"
 )
 
-// unpacedBytesPerSecond is the guess by which free space is checked for a run that has no rate.
-const unpacedBytesPerSecond = 1e9
+const (
+	// unpacedBytesPerSecond is the guess by which free space is checked for a run that has no rate.
+	unpacedBytesPerSecond = 1e9
+	mostNodes             = 200
+)
 
 // placementKeys would move the broker out of the folder and the port that are described and cleaned up.
 var placementKeys = []string{"log.dirs", "log.dir", "metadata.log.dir", "penstock.journal.dirs", "listeners", "advertised.listeners"}
+
+// membershipKeys are set for each node of a cluster.
+var membershipKeys = []string{
+	"node.id", "broker.id", "process.roles", "controller.listener.names", "controller.quorum.voters", "controller.quorum.bootstrap.servers",
+}
 
 // Headline returns the workload behind the claim.
 func Headline() loadgen.Workload {
@@ -32,9 +40,10 @@ func Headline() loadgen.Workload {
 // Options say what to run, and on what.
 type Options struct {
 	Workload loadgen.Workload
-	// Servers name a running cluster. Without them, Binary is started in a fresh folder under DataDir, with Overrides,
-	// each of the form key=value.
+	// Servers name a running cluster. Without them, Binary is started once for each of Nodes, in a fresh folder under
+	// DataDir, with Overrides, each of the form key=value.
 	Servers   []string
+	Nodes     int
 	Binary    string
 	DataDir   string
 	Overrides []string
@@ -50,6 +59,9 @@ func (o Options) Check() error {
 	if o.Workload.Consumers == 0 {
 		return errors.New("with no consumer nothing can be timed or verified; give at least 1")
 	}
+	if len(o.Servers) == 0 && (o.Nodes < 1 || o.Nodes > mostNodes) {
+		return fmt.Errorf("there are %d nodes; give 1 to %d", o.Nodes, mostNodes)
+	}
 	_, err := o.syncs()
 	return err
 }
@@ -57,15 +69,18 @@ func (o Options) Check() error {
 // syncs checks the overrides, and reports whether a broker that has them syncs.
 func (o Options) syncs() (bool, error) {
 	for _, override := range o.Overrides {
-		if key, _, _ := strings.Cut(override, "="); slices.Contains(placementKeys, strings.TrimSpace(key)) {
+		switch key, _, _ := strings.Cut(override, "="); {
+		case slices.Contains(placementKeys, strings.TrimSpace(key)):
 			return false, fmt.Errorf("%s cannot be overridden here; use --data-dir, or start the broker yourself and give -b", key)
+		case slices.Contains(membershipKeys, strings.TrimSpace(key)):
+			return false, fmt.Errorf("%s cannot be overridden here; use --nodes, or start the cluster yourself and give -b", key)
 		}
 	}
 	cfg, _, err := config.Load("", o.Overrides)
 	return err == nil && cfg.Storage.Sync, err
 }
 
-// Run measures a workload. However it ends, it removes the topic, the process and the data that it made.
+// Run measures a workload. However it ends, it removes the topic, the processes and the data that it made.
 func Run(ctx context.Context, o Options) (*Report, error) {
 	if err := o.Check(); err != nil {
 		return nil, err
@@ -73,7 +88,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	if len(o.Servers) > 0 {
 		return runOnCluster(ctx, o)
 	}
-	return runOnOwnBroker(ctx, o)
+	return runOnOwnBrokers(ctx, o)
 }
 
 func runOnCluster(ctx context.Context, o Options) (_ *Report, err error) {
@@ -90,42 +105,46 @@ func runOnCluster(ctx context.Context, o Options) (_ *Report, err error) {
 	return newReport(result, cores, nil), nil
 }
 
-func runOnOwnBroker(ctx context.Context, o Options) (_ *Report, err error) {
+func runOnOwnBrokers(ctx context.Context, o Options) (_ *Report, err error) {
+	o.Workload.Replicas = min(o.Nodes, mostCopies)
 	facts, err := o.survey()
 	if err != nil {
 		return nil, err
 	}
-	b, err := newBroker([]string{o.Binary}, o.DataDir, o.Overrides)
+	c, err := newCluster([]string{o.Binary}, o.DataDir, o.Nodes, o.Overrides)
 	if err != nil {
 		return nil, err
 	}
 	defer func() {
 		if err != nil && ctx.Err() == nil {
-			err = b.explain(err)
+			err = c.explain(err)
 		}
-		err = errors.Join(err, b.remove())
+		err = errors.Join(err, c.remove())
 	}()
-	o.say("Starting a broker on %s, in %s (%s, %s).", b.address, b.dir, facts.Device, facts.FileSystem)
-	if err := b.start(ctx); err != nil {
+	o.say("Starting %s on %s, in %s (%s, %s).", facts.brokers(), strings.Join(c.addresses(), ","), c.dir, facts.Device, facts.FileSystem)
+	if err := c.start(ctx); err != nil {
 		return nil, err
 	}
-	load, err := loadgen.Prepare(ctx, []string{b.address}, o.Workload)
+	load, err := loadgen.Prepare(ctx, c.addresses(), o.Workload)
 	if err != nil {
 		return nil, err
 	}
 	defer load.Abandon()
 
-	before := usageOf(b.process.Pid)
+	before := c.usage()
 	result, cores, err := o.measure(ctx, load)
 	if err != nil {
 		return nil, err
 	}
-	after := usageOf(b.process.Pid)
+	after := c.usage()
 	facts.Cores, facts.PeakRSSBytes = after.coresSince(before), after.peakRSS
+	if facts.FewestInSync, err = load.FewestInSync(ctx); err != nil {
+		return nil, err
+	}
 	return newReport(result, cores, facts), nil
 }
 
-// survey returns what is known of the broker before it starts, and fails if the run would not fit on its volume.
+// survey returns what is known of the brokers before they start, and fails if the run would not fit on their volume.
 func (o Options) survey() (*BrokerFacts, error) {
 	syncs, err := o.syncs()
 	if err != nil {
@@ -135,12 +154,13 @@ func (o Options) survey() (*BrokerFacts, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot use %s; give --data-dir a folder that exists: %w", o.DataDir, err)
 	}
-	return &BrokerFacts{Volume: volume, Syncs: syncs, Overrides: o.Overrides}, volume.require(logBytes(o.Workload))
+	facts := &BrokerFacts{Volume: volume, Nodes: o.Nodes, Replicas: o.Workload.Replicas, Syncs: syncs, Overrides: o.Overrides}
+	return facts, volume.require(logBytes(o.Workload), o.Nodes)
 }
 
-// logBytes estimates what a run stores.
+// logBytes estimates what a run stores, in all its replicas. Without a rate the disk sets the pace, and they share it.
 func logBytes(w loadgen.Workload) float64 {
-	perSecond := w.BytesPerSecond()
+	perSecond := w.BytesPerSecond() * float64(max(1, w.Replicas))
 	if w.Rate == 0 {
 		perSecond = unpacedBytesPerSecond
 	}

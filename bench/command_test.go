@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -55,17 +56,19 @@ func interrupt(t *testing.T, cmd *exec.Cmd, signal os.Signal) string {
 	return stderr.String()
 }
 
-func expectBrokerGone(t *testing.T, stderr string) {
+func expectBrokersGone(t *testing.T, stderr string) {
 	t.Helper()
-	address := regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(stderr)
-	if address == "" {
+	addresses := regexp.MustCompile(`127\.0\.0\.1:\d+`).FindAllString(stderr, -1)
+	if len(addresses) == 0 {
 		t.Fatalf("no broker was started:\n%s", stderr)
 	}
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		t.Fatalf("the broker still holds its port: %v", err)
+	for _, address := range addresses {
+		listener, err := net.Listen("tcp", address)
+		if err != nil {
+			t.Fatalf("a broker still holds its port: %v", err)
+		}
+		must(t, listener.Close())
 	}
-	must(t, listener.Close())
 }
 
 func TestCommandReportsOnItsOwnBroker(t *testing.T) {
@@ -81,7 +84,33 @@ func TestCommandReportsOnItsOwnBroker(t *testing.T) {
 	if want, ok := map[Outcome]int{Untested: 0, Missed: 3}[report.Verdict.Outcome]; !ok || code != want {
 		t.Errorf("exit code %d for %+v", code, report.Verdict)
 	}
-	expectBrokerGone(t, stderr)
+	expectBrokersGone(t, stderr)
+}
+
+func TestCommandReportsOnItsOwnCluster(t *testing.T) {
+	// The lease is long so that a busy machine moves no leader.
+	stdout, stderr, _ := output(t, command(t, "--nodes", "4", "--override", "broker.session.timeout.ms=20000", "--format", "json"))
+	var report Report
+	if err := json.Unmarshal([]byte(stdout), &report); err != nil {
+		t.Fatalf("%v\n%s", err, stderr)
+	}
+	if b := report.Broker; !report.Verification.Passed() || b.Nodes != 4 || b.FewestInSync != 3 || !strings.HasPrefix(report.Verdict.Claim, "3 replicas") {
+		t.Error(stdout)
+	}
+	expectBrokersGone(t, stderr)
+}
+
+func TestSpaceIsNeededForEveryReplica(t *testing.T) {
+	cmd := exec.Command(binary(t), "bench", "--nodes", "5", "--duration", "2000h", "--data-dir", t.TempDir())
+	_, stderr, _ := output(t, cmd)
+	w := Headline()
+	w.Rate = ReplicatedRate
+	var gigabytes float64
+	_, need, _ := strings.Cut(stderr, "needs about ")
+	_, _ = fmt.Sscan(need, &gigabytes) // A failure leaves 0.
+	if copies := gigabytes * 1e9 / (w.BytesPerSecond() * 2000 * 3600); copies < 3 || copies > 3.01 {
+		t.Errorf("room for %.2f copies was asked for:\n%s", copies, stderr)
+	}
 }
 
 func TestCommandExitsWith3OnAMiss(t *testing.T) {
@@ -101,6 +130,9 @@ func TestCommandRefusesWhatItCannotDo(t *testing.T) {
 		"--partitions 0":                   {2, "0 partitions"},
 		"--consumers 0":                    {2, "no consumer"},
 		"--duration 0":                     {2, "the duration is 0s"},
+		"--nodes 0":                        {2, "0 nodes"},
+		"--nodes 3 --override node.id=7":   {2, "use --nodes"},
+		"-b 127.0.0.1:0 --nodes 3":         {2, "starts none"},
 		"--format xml":                     {2, "text or json"},
 		"--override log.dirs=elsewhere":    {2, "use --data-dir"},
 		"--override penstock.sync=perhaps": {2, "perhaps"},
@@ -119,15 +151,16 @@ func TestCommandRefusesWhatItCannotDo(t *testing.T) {
 
 func TestSignalLeavesNoBrokerOrData(t *testing.T) {
 	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGHUP} {
-		expectBrokerGone(t, interrupt(t, command(t, "--duration", "1m"), signal))
+		expectBrokersGone(t, interrupt(t, command(t, "--duration", "1m"), signal))
 	}
 }
 
 func TestCommandLeavesARunningClusterAsItWas(t *testing.T) {
-	b, err := newBroker([]string{binary(t)}, t.TempDir(), nil)
+	c, err := newCluster([]string{binary(t)}, t.TempDir(), 1, nil)
 	must(t, err)
-	defer func() { must(t, b.remove()) }()
-	must(t, b.start(t.Context()))
+	defer func() { must(t, c.remove()) }()
+	must(t, c.start(t.Context()))
+	b := c.brokers[0]
 	client, err := kgo.NewClient(kgo.SeedBrokers(b.address))
 	must(t, err)
 	defer client.Close()
@@ -151,7 +184,7 @@ func TestABrokerThatCannotStartIsQuotedAndRemoved(t *testing.T) {
 	must(t, os.WriteFile(script, []byte("#!/bin/sh\necho out of luck >&2\nexit 1\n"), 0o700))
 	w := Headline()
 	w.Rate = 1
-	_, err := Run(t.Context(), Options{Workload: w, Binary: script, DataDir: dir, Progress: io.Discard})
+	_, err := Run(t.Context(), Options{Workload: w, Nodes: 3, Binary: script, DataDir: dir, Progress: io.Discard})
 	if left, _ := os.ReadDir(dir); err == nil || !strings.Contains(err.Error(), "out of luck") || len(left) > 0 {
 		t.Errorf("got %v, and left %v", err, left)
 	}

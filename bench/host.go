@@ -17,10 +17,10 @@ func (v Volume) inMemory() bool {
 	return v.FileSystem == "tmpfs" || v.FileSystem == "ramfs" || v.FileSystem == "devtmpfs"
 }
 
-// require fails unless there is room for so many bytes of logs, and for the journal and reserve beside them.
-func (v Volume) require(logBytes float64) error {
-	const reserve = 1.5e9
-	if need := logBytes + reserve; need > float64(v.FreeBytes) {
+// require fails unless there is room for so many bytes of logs, and beside them for the reserve and the nodes' journals.
+func (v Volume) require(logBytes float64, nodes int) error {
+	const reserve = 1.5e9 // Journals grow with their traffic, so more nodes than replicas need no more.
+	if need := logBytes + reserve*float64(min(nodes, mostCopies)); need > float64(v.FreeBytes) {
 		return fmt.Errorf("the run needs about %.1f GB and %s has %.1f GB free; choose another --data-dir, or a shorter or slower run",
 			need/1e9, v.Device, float64(v.FreeBytes)/1e9)
 	}

@@ -34,9 +34,13 @@ type Flow struct {
 	MaxMicros         int64   `json:"maxMicros"`
 }
 
-// BrokerFacts describe a broker that was started for the run.
+// BrokerFacts describe the brokers that were started for the run. Cores and memory are sums over them.
 type BrokerFacts struct {
 	Volume
+	Nodes    int `json:"nodes"`
+	Replicas int `json:"replicas"`
+	// FewestInSync is the size of the smallest ISR when the run ended.
+	FewestInSync int      `json:"fewestInSync"`
 	Overrides    []string `json:"overrides,omitempty"`
 	Syncs        bool     `json:"syncs"`
 	Durable      bool     `json:"durable"`
@@ -91,8 +95,13 @@ func (r *Report) Text() string {
 		row("Generator", "%.2f of %d cores", r.GeneratorCores, r.HostCores)
 	}
 	if b := r.Broker; b != nil {
+		label, together := "Broker", ""
+		if b.Nodes > 1 {
+			label, together = "Brokers", ", all together"
+			row("Cluster", "%d nodes on this machine and one disk, %d replicas of each partition", b.Nodes, b.Replicas)
+		}
 		if b.Cores > 0 {
-			row("Broker", "%.2f of %d cores, %.0f MB resident at most", b.Cores, r.HostCores, float64(b.PeakRSSBytes)/1e6)
+			row(label, "%.2f of %d cores, %.0f MB resident at most%s", b.Cores, r.HostCores, float64(b.PeakRSSBytes)/1e6, together)
 		}
 		if len(b.Overrides) > 0 {
 			row("Overrides", "%s", strings.Join(b.Overrides, " "))
@@ -117,10 +126,22 @@ func (r *Report) pace() string {
 }
 
 func (b *BrokerFacts) durability() string {
-	if b.Durable {
-		return "every message was synced before it was acknowledged"
+	switch {
+	case !b.Durable:
+		return "the result is NOT DURABLE: " + b.weakness()
+	case b.FewestInSync < b.Replicas:
+		return "every message was synced before it was acknowledged, but NOT on every replica"
+	case b.Replicas > 1:
+		return fmt.Sprintf("every message was synced on all %d replicas before it was acknowledged", b.Replicas)
 	}
-	return "the result is NOT DURABLE: " + b.weakness()
+	return "every message was synced before it was acknowledged"
+}
+
+func (b *BrokerFacts) brokers() string {
+	if b.Nodes == 1 {
+		return "a broker"
+	}
+	return fmt.Sprintf("%d brokers", b.Nodes)
 }
 
 func (f Flow) latencies() string {

@@ -23,6 +23,12 @@ func TestVerdict(t *testing.T) {
 		loadgen.Result
 		broker *BrokerFacts
 	}
+	replicated := func(rate int, change func(*run)) func(*run) {
+		return func(r *run) {
+			r.Workload.Rate, r.broker.Nodes, r.broker.Replicas, r.broker.FewestInSync = rate, 3, 3, 3
+			change(r)
+		}
+	}
 	for name, c := range map[string]struct {
 		change func(*run)
 		want   Outcome
@@ -41,6 +47,14 @@ func TestVerdict(t *testing.T) {
 		"a low rate":        {func(r *run) { r.Workload.Rate = 1_999_999 }, Untested, "less than 2,000,000"},
 		"no rate":           {func(r *run) { r.Workload.Rate = 0 }, Untested, "as fast as possible"},
 		"no rate, and loss": {func(r *run) { r.Workload.Rate, r.Verification.Lost = 0, 1 }, Missed, "1 lost"},
+
+		"replicas":            {replicated(500_000, func(*run) {}), Met, "synced on all 3 replicas"},
+		"replicas, faster":    {replicated(3_000_000, func(*run) {}), Met, "3 replicas on one machine, 500,000 messages a second"},
+		"replicas, slower":    {replicated(499_999, func(*run) {}), Untested, "less than 500,000"},
+		"replicas, no syncs":  {replicated(500_000, func(r *run) { r.broker.Syncs = false }), MetNotDurably, "syncs are off"},
+		"a replica behind":    {replicated(500_000, func(r *run) { r.broker.FewestInSync = 2 }), Missed, "NOT on every replica"},
+		"replicas, low peak":  {replicated(0, func(r *run) { r.Publish.Rate = 3e6 }), Missed, "the peak is 1,999,900"},
+		"replicas, high peak": {replicated(0, func(r *run) { r.Publish.Rate, r.EndToEnd.Rate = 2e6, 2e6 }), Met, "at peak"},
 	} {
 		r := run{
 			loadgen.Result{

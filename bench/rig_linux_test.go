@@ -24,6 +24,7 @@ var (
 	bootstrapFlag  = flag.String("bootstrap", "", "for BenchmarkBacklog: a running cluster, in place of a broker of its own")
 	overridesFlag  = flag.String("overrides", "", "broker settings, as key=value with spaces between them")
 	storedFlag     = flag.Float64("stored-gb", 0, "gigabytes to store beforehand, or for retention to keep")
+	nodesFlag      = flag.Int("nodes", 0, "nodes, where there is a cluster")
 	partitionsFlag = flag.Int("partitions", 0, "partitions")
 	producersFlag  = flag.Int("producers", 0, "producers, each with a connection of its own")
 	rateFlag       = flag.Int("rate", 0, "messages a second, where the load is paced")
@@ -34,7 +35,7 @@ var (
 type rig struct {
 	*testing.B
 	ctx     context.Context
-	broker  *broker // Nil on a cluster that was already running.
+	cluster *cluster // Nil on one that was already running.
 	servers []string
 }
 
@@ -50,29 +51,34 @@ func newRig(b *testing.B) *rig {
 
 // startBroker makes sure of room for so many bytes, starts a broker behind the wrapper, and returns how long it took.
 func (r *rig) startBroker(bytes float64, wrapper []string, overrides ...string) time.Duration {
+	return r.startCluster(1, bytes, wrapper, overrides...)
+}
+
+// startCluster is startBroker for any number of nodes.
+func (r *rig) startCluster(nodes int, bytes float64, wrapper []string, overrides ...string) time.Duration {
 	if *bootstrapFlag != "" {
 		r.Skip("this benchmark needs a broker of its own")
 	}
-	r.requireSpace(bytes)
-	b, err := newBroker(append(wrapper, binary(r)), *dataDirFlag, append(overrides, strings.Fields(*overridesFlag)...))
+	r.requireSpace(bytes, nodes)
+	c, err := newCluster(append(wrapper, binary(r)), *dataDirFlag, nodes, append(overrides, strings.Fields(*overridesFlag)...))
 	must(r, err)
-	r.Cleanup(func() { must(r, b.remove()) })
-	r.broker, r.servers = b, []string{b.address}
+	r.Cleanup(func() { must(r, c.remove()) })
+	r.cluster, r.servers = c, c.addresses()
 	began := time.Now()
-	r.check(b.start(r.ctx))
+	r.check(c.start(r.ctx))
 	return time.Since(began)
 }
 
-func (r *rig) requireSpace(bytes float64) {
+func (r *rig) requireSpace(bytes float64, nodes int) {
 	volume, err := volumeOf(*dataDirFlag)
 	must(r, err)
-	must(r, volume.require(bytes))
+	must(r, volume.require(bytes, nodes))
 }
 
 func (r *rig) check(err error) {
 	r.Helper()
-	if err != nil && r.broker != nil {
-		err = r.broker.explain(err)
+	if err != nil && r.cluster != nil {
+		err = r.cluster.explain(err)
 	}
 	must(r, err)
 }
@@ -81,7 +87,7 @@ func (r *rig) prepare(w loadgen.Workload) *loadgen.Load {
 	r.Helper()
 	load, err := loadgen.Prepare(r.ctx, r.servers, w)
 	r.check(err)
-	if r.broker != nil {
+	if r.cluster != nil {
 		r.Cleanup(load.Abandon)
 	} else {
 		r.Cleanup(func() { must(r, load.Close()) })
@@ -122,7 +128,7 @@ func (r *rig) reportLatency(result *loadgen.Result) {
 
 func (r *rig) reportTime(d time.Duration, name string) { r.ReportMetric(d.Seconds()*1000, name+"-ms") }
 
-func (r *rig) rss() float64 { return float64(usageOf(r.broker.process.Pid).rss) }
+func (r *rig) rss() float64 { return float64(r.cluster.usage().rss) }
 
 // idleRSS lets the broker finish what it was doing first.
 func (r *rig) idleRSS() float64 {

@@ -34,6 +34,15 @@ func peak(duration time.Duration) loadgen.Workload {
 	return w
 }
 
+// retaining configures a topic to keep so many bytes in each of its replicas.
+func retaining(bytes float64, partitions int) map[string]string {
+	perPartition := int64(bytes) / int64(partitions)
+	return map[string]string{
+		"retention.bytes": strconv.FormatInt(perPartition, 10),
+		"segment.bytes":   strconv.FormatInt(min(max(perPartition/4, 1<<20), 1<<30), 10),
+	}
+}
+
 // BenchmarkStart times a start on an empty directory, up to the open port, and weighs the idle broker.
 func BenchmarkStart(b *testing.B) {
 	r := newRig(b)
@@ -66,15 +75,15 @@ func BenchmarkRestart(b *testing.B) {
 	w.Duration *= 2
 	load := r.prepare(w)
 
-	killer := time.AfterFunc(killAfter, r.broker.kill)
+	killer := time.AfterFunc(killAfter, r.cluster.kill)
 	_, err := load.Run(r.ctx, nil)
 	if killer.Stop() {
 		r.check(fmt.Errorf("the load ended before the kill: %w", err))
 	}
-	r.broker.kill() // To wait until it is gone.
+	r.cluster.kill() // To wait until it is gone.
 
 	began := time.Now()
-	r.check(r.broker.start(r.ctx))
+	r.check(r.cluster.start(r.ctx))
 	r.reportTime(time.Since(began), "listening")
 	served, err := load.Probe(r.ctx)
 	r.check(err)
@@ -101,7 +110,7 @@ func BenchmarkLargeStore(b *testing.B) {
 		empty := newRig(b)
 		empty.startBroker(logBytes(w), nil)
 		emptyRates, fullRates = append(emptyRates, rate(empty)), append(fullRates, rate(full))
-		empty.broker.kill()
+		empty.cluster.kill()
 	}
 	b.Logf("messages a second: empty %.0f, full %.0f", emptyRates, fullRates)
 	slices.Sort(emptyRates)
@@ -118,9 +127,9 @@ func BenchmarkBacklog(b *testing.B) {
 	dataDir := *dataDirFlag
 	if *bootstrapFlag == "" {
 		r.startBroker(stored+logBytes(w), nil)
-		dataDir = r.broker.dir
+		dataDir = r.cluster.dir
 	} else {
-		r.requireSpace(stored + logBytes(w))
+		r.requireSpace(stored+logBytes(w), 1)
 		r.servers = []string{*bootstrapFlag}
 	}
 	backlog, live := r.fill(stored), r.prepare(w)
@@ -159,12 +168,7 @@ func BenchmarkBacklog(b *testing.B) {
 func BenchmarkSustained(b *testing.B) {
 	const periods = 10
 	r, w, kept := newRig(b), peak(5*time.Minute), storedBytes(8)
-	perPartition := int64(kept) / int64(w.Partitions)
-	w.WarmUp = 0
-	w.TopicConfigs = map[string]string{
-		"retention.bytes": strconv.FormatInt(perPartition, 10),
-		"segment.bytes":   strconv.FormatInt(min(max(perPartition/4, 1<<20), 1<<30), 10),
-	}
+	w.WarmUp, w.TopicConfigs = 0, retaining(kept, w.Partitions)
 	r.startBroker(2*kept, nil, "log.retention.check.interval.ms=1000")
 
 	var rates, sizes []float64

@@ -5,12 +5,31 @@ import (
 	"time"
 )
 
-// The claim, and the figures that it is taken to mean: the rate is written and read, and the latency is the end-to-end p99.
+// The figures that the claims are taken to mean: a rate is written and read, and the latency is the end-to-end p99.
 const (
-	claim          = "millions of messages a second, under 10 ms"
 	claimedRate    = 2_000_000
 	claimedLatency = 10 * time.Millisecond
+	// ReplicatedRate is the rate at which the latency is claimed when all the replicas share one machine.
+	ReplicatedRate = 500_000
 )
+
+// A claim is what a run is judged by.
+type claim struct {
+	words string
+	rate  int
+	peak  bool // The rate is to be reached with no schedule, and latency does not count.
+}
+
+// claim picks the one that the run can test. Replicas that share a machine are not said to have both rate and latency.
+func (r *Report) claim() claim {
+	switch {
+	case r.Broker == nil || r.Broker.Replicas <= 1:
+		return claim{words: "millions of messages a second, under 10 ms", rate: claimedRate}
+	case r.Workload.Rate == 0:
+		return claim{fmt.Sprintf("%d replicas on one machine, 2 million messages a second at peak", r.Broker.Replicas), claimedRate, true}
+	}
+	return claim{words: fmt.Sprintf("%d replicas on one machine, 500,000 messages a second, under 10 ms", r.Broker.Replicas), rate: ReplicatedRate}
+}
 
 // Outcome is what a run showed of the claim.
 type Outcome string
@@ -20,7 +39,7 @@ const (
 	Met           Outcome = "met"
 	MetNotDurably Outcome = "met, but not durably"
 	Missed        Outcome = "missed"
-	// Untested is a sound run that did not ask for millions of messages a second.
+	// Untested is a sound run that did not ask for the claimed rate.
 	Untested Outcome = "not tested"
 )
 
@@ -32,14 +51,15 @@ type Verdict struct {
 }
 
 func (r *Report) judge() Verdict {
-	verdict := func(outcome Outcome, reasons ...string) Verdict { return Verdict{claim, outcome, reasons} }
-	switch misses := r.misses(); {
+	c := r.claim()
+	verdict := func(outcome Outcome, reasons ...string) Verdict { return Verdict{c.words, outcome, reasons} }
+	switch misses := r.misses(c); {
 	case len(misses) > 0:
 		return verdict(Missed, misses...)
-	case r.Workload.Rate == 0:
+	case !c.peak && r.Workload.Rate == 0:
 		return verdict(Untested, "without a rate there is no schedule to time latency from")
-	case r.Workload.Rate < claimedRate:
-		return verdict(Untested, fmt.Sprintf("the run held its rate and latency, but asked for less than %s messages a second", grouped(claimedRate)))
+	case !c.peak && r.Workload.Rate < c.rate:
+		return verdict(Untested, fmt.Sprintf("the run held its rate and latency, but asked for less than %s messages a second", grouped(c.rate)))
 	case r.Broker == nil:
 		return verdict(Met, "whether that cluster syncs before it acknowledges is not known")
 	case !r.Broker.Durable:
@@ -48,9 +68,15 @@ func (r *Report) judge() Verdict {
 	return verdict(Met)
 }
 
-func (r *Report) misses() (misses []string) {
+func (r *Report) misses(c claim) (misses []string) {
 	if !r.Verification.Passed() {
 		misses = append(misses, "the records read are not those that were acknowledged")
+	}
+	if b := r.Broker; b != nil && b.FewestInSync < b.Replicas {
+		misses = append(misses, fmt.Sprintf("a partition ended with %d of its %d replicas in sync", b.FewestInSync, b.Replicas))
+	}
+	if peak := min(r.Publish.MessagesPerSecond, r.EndToEnd.MessagesPerSecond); c.peak && peak < float64(c.rate) {
+		misses = append(misses, "the peak is "+grouped(peak)+" messages a second")
 	}
 	if r.Workload.Rate == 0 {
 		return misses

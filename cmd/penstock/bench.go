@@ -26,12 +26,19 @@ func benchCommand() *cobra.Command {
 to it, reads each one back, and says whether the end-to-end p99 stayed under 10 ms.
 It removes the broker and its data afterwards.
 
+With --nodes it starts a cluster, whose partitions have up to three replicas. They share this
+machine, so the rate is then 500,000; with --rate 0 their peak is judged, against 2 million.
+
 The exit code is 3 if a record was lost or changed, or the rate or the latency was missed.`,
 		Example: `  penstock bench
+  penstock bench --nodes 3
   penstock bench --data-dir /mnt/nvme --rate 4000000
   penstock bench -b localhost:9092 --rate 100000 --size 1024 --format json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if o.Nodes > 1 && !cmd.Flags().Changed("rate") {
+				o.Workload.Rate = bench.ReplicatedRate
+			}
 			if err := checkBenchFlags(cmd, o, format); err != nil {
 				return exitError{code: exitUsage, err: err}
 			}
@@ -40,7 +47,8 @@ The exit code is 3 if a record was lost or changed, or the rate or the latency w
 	}
 	flags, w := cmd.Flags(), &o.Workload
 	flags.SortFlags = false
-	flags.IntVar(&w.Rate, "rate", w.Rate, "messages a second; 0 sends as fast as possible")
+	flags.IntVar(&o.Nodes, "nodes", 1, "brokers to start, as one cluster")
+	flags.IntVar(&w.Rate, "rate", w.Rate, "messages a second; 0 sends as fast as possible; several nodes lower the default to 500000")
 	flags.IntVar(&w.MessageBytes, "size", w.MessageBytes, "bytes in a message")
 	flags.IntVar(&w.Partitions, "partitions", w.Partitions, "partitions of the topic")
 	flags.IntVar(&w.Producers, "producers", w.Producers, "producers, which share the rate")
@@ -50,7 +58,7 @@ The exit code is 3 if a record was lost or changed, or the rate or the latency w
 	flags.DurationVar(&w.Duration, "duration", w.Duration, "time to measure for")
 	flags.StringSliceVarP(&o.Servers, "bootstrap-server", "b", nil, "measure the running cluster at `host:port` and start no broker")
 	flags.StringVar(&o.DataDir, "data-dir", ".", "a `folder` on the disk to measure")
-	flags.StringArrayVar(&o.Overrides, "override", nil, "a setting for the broker, as `key=value`; may be repeated")
+	flags.StringArrayVar(&o.Overrides, "override", nil, "a setting for the brokers, as `key=value`; may be repeated")
 	flags.StringVar(&format, "format", "text", "text or json")
 	return cmd
 }
@@ -62,8 +70,8 @@ func checkBenchFlags(cmd *cobra.Command, o bench.Options, format string) error {
 		return fmt.Errorf("there is no format %q; give text or json", format)
 	case given("bootstrap-server") && len(o.Servers) == 0:
 		return errors.New("-b is empty; give host:port")
-	case given("bootstrap-server") && (given("data-dir") || given("override")):
-		return errors.New("--data-dir and --override are for the broker that bench starts, and with -b it starts none; drop one or the other")
+	case given("bootstrap-server") && (given("nodes") || given("data-dir") || given("override")):
+		return errors.New("--nodes, --data-dir and --override are for the brokers that bench starts, and with -b it starts none; drop one or the other")
 	}
 	return o.Check()
 }
