@@ -76,8 +76,13 @@ func (n *Node) checkCluster(image *metadata.Image) error {
 
 // startController starts a node that is only a controller. It never registers, and so has no epoch.
 func (n *Node) startController(ctx context.Context) error {
-	if _, err := n.joinQuorum(ctx); err != nil {
+	image, err := n.joinQuorum(ctx)
+	if err != nil {
 		return err
+	}
+	if n.layout.cluster != "" && image.ClusterID() == "" {
+		return fmt.Errorf("%w: this controller was one of cluster %s, but what is in %s is new; restore that folder",
+			controller.ErrMetadataMissing, n.layout.cluster, n.layout.metadataPath())
 	}
 	if err := n.controller.Observe(ctx); err != nil {
 		return err

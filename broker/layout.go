@@ -67,7 +67,11 @@ func inspect(files disk.FS, cfg *config.Config) (*layout, error) {
 	if !cfg.Controller {
 		return l, nil
 	}
-	return l, l.findMetadata(cfg.MetadataDir, cfg.Alone())
+	return l, l.findMetadata(cfg.MetadataDir, isOnlyVoter(cfg))
+}
+
+func isOnlyVoter(cfg *config.Config) bool {
+	return cfg.Alone() || len(cfg.Voters) == 1 && cfg.Voters[0].Node == cfg.NodeID
 }
 
 // pathsOf lists the log directories, the journals', and then the metadata's unless it is among those.
@@ -136,7 +140,7 @@ func (l *layout) add(d *directory, node int32) error {
 
 // findMetadata looks for the metadata wherever it is, so that the order of log.dirs may change. Where it has gone
 // missing, only other controllers can supply it: a new one would be mistaken for it once the real one is back.
-func (l *layout) findMetadata(configured string, alone bool) error {
+func (l *layout) findMetadata(configured string, onlyVoter bool) error {
 	l.metadata = l.all[0]
 	var found []*directory
 	for _, d := range l.all {
@@ -156,7 +160,7 @@ func (l *layout) findMetadata(configured string, alone bool) error {
 		return fmt.Errorf("both %s and %s have a folder %q; set metadata.log.dir to the current one", found[0].path, found[1].path, metadataFolder)
 	case len(found) == 1:
 		l.metadata = found[0]
-	case l.cluster != "" && alone:
+	case l.cluster != "" && onlyVoter:
 		return fmt.Errorf("the metadata of cluster %s is missing: none of %q has a folder %q; "+
 			"mount or restore it, or point metadata.log.dir at the directory that has it", l.cluster, l.paths(), metadataFolder)
 	}

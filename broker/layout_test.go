@@ -71,7 +71,7 @@ func (c *cluster) start(files disk.FS, cfg *config.Config) error {
 		}
 	}
 	c.folder, c.directories = l.metadataPath(), l.logIDs()
-	return l.join(c.id)
+	return l.stamp(c.id, 1, "")
 }
 
 // cutShort runs a start that is stopped before its nth call, and reports whether it got that far.

@@ -132,6 +132,16 @@ func (b *Broker) embed(cfg *config.Config) (await func()) {
 	}
 }
 
+// Node returns a running broker that is in this process.
+func (b *Broker) Node() *broker.Node {
+	b.t.Helper()
+	e, ok := b.running.(*embedded)
+	if !ok {
+		b.t.Fatal("the broker is stopped, or came from Spawn")
+	}
+	return e.node
+}
+
 func (e *embedded) stop() error {
 	e.cancel()
 	if <-e.started; e.node == nil {

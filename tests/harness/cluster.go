@@ -41,24 +41,31 @@ func NewCluster(t testing.TB, nodes int, settings ...string) *Cluster {
 	for id := 1; id <= min(nodes, mostVoters); id++ {
 		c.voters = append(c.voters, fmt.Sprintf("%d@%s", id, freeAddress(t)))
 	}
-	for id := 1; id <= nodes; id++ {
-		roles, listeners := "broker", "PLAINTEXT://"+freeAddress(t)
-		if id <= mostVoters {
-			roles, listeners = "broker,controller", listeners+",CONTROLLER://"+c.ControllerAddr(id)
-		}
-		own := []string{
-			"node.id=" + strconv.Itoa(id), "process.roles=" + roles, "listeners=" + listeners,
-			"controller.listener.names=CONTROLLER", "controller.quorum.voters=" + strings.Join(c.voters, ","),
-		}
-		for _, setting := range settings {
-			own = append(own, strings.ReplaceAll(setting, "{node}", strconv.Itoa(id)))
-		}
-		b := newBroker(t, own)
-		b.launch = b.embed
-		c.Brokers = append(c.Brokers, b)
+	for range nodes {
+		c.Add(settings...)
 	}
 	t.Cleanup(c.Stop)
 	return c
+}
+
+// Add gives the cluster one more node, which is stopped. Unless [NewCluster] made it a voter, it is only a broker.
+func (c *Cluster) Add(settings ...string) *Broker {
+	id := len(c.Brokers) + 1
+	roles, listeners := "broker", "PLAINTEXT://"+freeAddress(c.t)
+	if id <= len(c.voters) {
+		roles, listeners = "broker,controller", listeners+",CONTROLLER://"+c.ControllerAddr(id)
+	}
+	own := []string{
+		"node.id=" + strconv.Itoa(id), "process.roles=" + roles, "listeners=" + listeners,
+		"controller.listener.names=CONTROLLER", "controller.quorum.voters=" + strings.Join(c.voters, ","),
+	}
+	for _, setting := range settings {
+		own = append(own, strings.ReplaceAll(setting, "{node}", strconv.Itoa(id)))
+	}
+	b := newBroker(c.t, own)
+	b.launch = b.embed
+	c.Brokers = append(c.Brokers, b)
+	return b
 }
 
 // Start starts the nodes that are stopped, side by side, and waits until they serve.
