@@ -31,9 +31,6 @@ func (c *Controller) Register(ctx context.Context, r Registration) (metadata.Mem
 	// If this node's disk was replaced, its last start may not have been fenced yet.
 	patience := time.Now().Add(3 * c.options.Lease)
 	err := c.commitOne(ctx, r.decide)
-	if errors.Is(err, metadata.ErrOtherCluster) && r.ClusterID == "" { // Another new node has just named the cluster.
-		err = c.commitOne(ctx, r.decide)
-	}
 	if r.ClusterID == "" && errors.Is(err, metadata.ErrOtherCluster) { // Another node has just founded the cluster.
 		err = c.commitOne(ctx, r.decide)
 	}
