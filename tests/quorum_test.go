@@ -118,3 +118,18 @@ func TestAStoppedBrokerIsUnregistered(t *testing.T) {
 	wantAdminCode(t, "again", askToUnregister(c, 4), kerr.BrokerIDNotRegistered)
 	wantAdminCode(t, "four replicas", askToCreate(c, 7, false, topicOf("t", 1, 4))[0].ErrorCode, kerr.InvalidReplicationFactor)
 }
+
+func TestWithNoControllerChangesTimeOutAndListingsGoOn(t *testing.T) {
+	cluster := harness.StartCluster(t, 2)
+	c := cluster.Brokers[0].Dial()
+	askToCreate(c, 7, false, assignedTopic("t", -1, []int32{0, 1}))
+	cluster.Brokers[1].Stop()
+	harness.Eventually(t, "a change times out", func() bool {
+		req := &kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{growthOf("t", 2)}}
+		return c.Do(req).(*kmsg.CreatePartitionsResponse).Topics[0].ErrorCode == kerr.RequestTimedOut.Code
+	})
+	wantMoving(t, c, "")
+	wantConfigLines(t, configsDescribed(c, 4, false, topicConfigsAsked("t", "retention.bytes"))[0], "retention.bytes=-1/5")
+	cluster.Start()
+	wantAdminCode(t, "with a controller again", askToGrow(c, 3, false, growthOf("t", 3))[0].ErrorCode, nil)
+}
