@@ -9,6 +9,7 @@ import (
 // failure is the state of a replica whose log is damaged, or whose directory has failed.
 type failure struct {
 	leaderEpoch int32 // The last in which it may have acknowledged anything.
+	discarded   bool  // A report after that would take the new, sound log offline.
 }
 
 // reviewFailure takes a failed log out of service, and has it replaced once nobody can count on it.
@@ -23,7 +24,8 @@ func (r *Replica) reviewFailure() (effects Effects) {
 	if _, wanted := r.failureReport(); wanted {
 		return effects | Propose
 	}
-	if r.refillable() && r.cut == nil {
+	if r.refillable() && r.cut == nil && !r.failure.discarded {
+		r.failure.discarded = true
 		effects |= Discard
 	}
 	return effects
@@ -36,13 +38,14 @@ func (r *Replica) refillable() bool { return r.log.Repairable() && r.ledElsewher
 // changed too: until then the leader could still have it join the ISR for what it had acknowledged.
 func (r *Replica) failureReport() (kind metadata.ChangeKind, wanted bool) {
 	self, s := r.node.ID(), r.state
-	if !slices.Contains(s.Replicas, self) {
+	if r.failure.discarded || !slices.Contains(s.Replicas, self) {
 		return 0, false
 	}
 	offline := slices.Contains(s.Offline, self)
 	if !r.refillable() {
 		return metadata.ReplicaFailed, !offline
 	}
-	counted := slices.Contains(s.ISR, self) || slices.Contains(s.ELR, self)
+	counted := slices.Contains(s.ISR, self) || slices.Contains(s.ELR, self) ||
+		slices.ContainsFunc(s.LastKnown, func(c metadata.Candidate) bool { return c.Node == self })
 	return metadata.ReplicaLost, counted || offline || s.LeaderEpoch == r.failure.leaderEpoch
 }

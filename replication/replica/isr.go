@@ -81,8 +81,11 @@ func (r *Replica) lags(m *member) bool { return r.now-m.pace.caughtUpAt > r.node
 // mayJoin demands the term's start too, since a new leader's high watermark may be below what was committed before.
 func (r *Replica) mayJoin(m *member) bool {
 	l := r.leader
-	complete := m.Durable >= max(r.log.Committed(), l.term.Start) && m.Start >= l.deleteTo
-	return m.subscribed && complete && !r.lags(m) && r.node.Admits(m.Member)
+	if r.state.LossyEpoch > 0 && r.log.Durable() < l.term.Start {
+		return false // The follower may know more to be committed than this leader, which was not complete, has on disk.
+	}
+	complete := m.Durable >= max(r.log.Committed(), l.term.Start) && m.Start >= max(l.deleteTo, l.term.deleted.Load())
+	return m.subscribed && complete && !r.lags(m) && r.node.Admits(m.Member) && !slices.Contains(r.state.Offline, m.Node)
 }
 
 // shouldResign finds the faults that the controller cannot see, as the node's heartbeats go on: a disk that hangs,

@@ -1,6 +1,10 @@
 package replica
 
-import "penstock/replication/metadata"
+import (
+	"slices"
+
+	"penstock/replication/metadata"
+)
 
 // This file is a leader's side of subscriptions.
 
@@ -14,7 +18,7 @@ func (r *Replica) Subscribed(from metadata.Member, req Request) (Verdict, Effect
 		return Verdict{Kind: Refused}, 0 // It was overtaken on another connection.
 	}
 	m.Member, m.subscription, m.subscribed = from, req.Subscription, false
-	if verdict := r.compare(req); verdict.Kind != Accepted {
+	if verdict := r.compare(m, req); verdict.Kind != Accepted {
 		return verdict, 0 // Its offsets are of another history, and must not count.
 	}
 	m.subscribed = true
@@ -26,10 +30,13 @@ func (r *Replica) Subscribed(from metadata.Member, req Request) (Verdict, Effect
 
 // compare finds whether a follower's log is a prefix of ours. An epoch has one leader, who writes each offset once,
 // so two logs that have the same epoch at one offset are the same up to there.
-func (r *Replica) compare(req Request) Verdict {
+func (r *Replica) compare(m *member, req Request) Verdict {
 	epoch, end, known := r.log.EpochEnd(req.LastEpoch)
 	if req.LastEpoch == NoEpoch {
-		epoch, end, known = NoEpoch, r.log.End(), req.End <= r.log.End()
+		// An empty log has no epoch to compare. After a loss, its offset may be of another history: within one of our
+		// batches, or past records that it never had. One that may be elected has been through this since the loss.
+		suspect := r.state.LossyEpoch > 0 && req.End > r.log.Origin() && !m.counted && !slices.Contains(r.state.ELR, m.Node)
+		epoch, end, known = NoEpoch, r.log.End(), req.End <= r.log.End() && !suspect
 	}
 	switch {
 	case !known || req.End < r.log.Origin():
