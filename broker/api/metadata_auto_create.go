@@ -13,7 +13,7 @@ import (
 )
 
 // An internal topic is created with Kafka's defaults for it, and not with those for ordinary topics.
-const internalPartitions, internalReplicas, internalSegmentBytes = 50, 3, "104857600"
+const internalPartitions, internalSegmentBytes = 50, "104857600"
 
 var internalConfigs = map[string]map[string]string{
 	metadata.OffsetsTopic: {
@@ -70,9 +70,6 @@ func (s *Server) autoSpec(name string) controller.TopicSpec {
 	}
 	if metadata.IsInternal(name) {
 		spec.Partitions, spec.Configs = internalPartitions, internalConfigs[name]
-		if !s.config().Alone() {
-			spec.ReplicationFactor = internalReplicas
-		}
 	}
 	return spec
 }
