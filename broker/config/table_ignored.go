@@ -102,7 +102,7 @@ var ignoredKeys = []section{
 		{"replication.quota.window.size.seconds", Int, "1", atLeast(1), ""},
 		{"replica.alter.log.dirs.io.max.bytes.per.second", Long, null, anything, ""},
 	}},
-	{title: "Replication and the controller", status: ignored, why: "leaders stream to their followers, and the controllers take their timing from broker.session.timeout.ms", keys: []key{
+	{title: "Replication and the controller", status: ignored, why: "leaders stream to their followers, and the timing of elections among the controllers is fixed", keys: []key{
 		{"controller.quorum.append.linger.ms", Int, "25", atLeast(0), ""},
 		{"controller.quorum.election.backoff.max.ms", Int, "1000", atLeast(0), ""},
 		{"controller.quorum.election.timeout.ms", Int, "1000", atLeast(0), ""},
