@@ -202,3 +202,22 @@ func TestConfigsAcrossACluster(t *testing.T) {
 	})
 	wantConfigLines(t, configsDescribed(last, 4, false, brokerConfigsAsked("4", "num.partitions"))[0], "num.partitions=1/5")
 }
+
+func TestTheClustersDefaultsGovernWritesAndElectionsAtOnce(t *testing.T) {
+	cluster := harness.StartCluster(t, 5)
+	fourth, fifth := cluster.Brokers[3], cluster.Brokers[4]
+	c, leader := cluster.Brokers[0].Dial(), fourth.Dial()
+	askToCreate(leader, 7, false, assignedTopic("t", -1, []int32{0, 4, 5}))
+	fifth.Stop()
+	awaitFirstPartition(t, leader, "4 [4 5] [4]")
+	mustAlter(t, leader, brokerAltered("", "min.insync.replicas=2"))
+	wantRefused(t, fourth.Produce("t", 0, freshBatch(1)), kerr.NotEnoughReplicas)
+	mustAlter(t, leader, topicAltered("t", "min.insync.replicas=1"))
+	wantStoredAt(t, fourth.Produce("t", 0, freshBatch(1)), 0)
+
+	fourth.Stop()
+	fifth.Restart()
+	awaitFirstPartition(t, c, "-1 [4 5] []")
+	mustAlter(t, c, brokerAltered("", "unclean.leader.election.enable=true"))
+	awaitFirstPartition(t, c, "5 [4 5] [5]")
+}
