@@ -43,7 +43,7 @@ func (r *rig) client(opts ...kgo.Opt) *kgo.Client {
 // await repeats attempt until it succeeds.
 func (r *rig) await(attempt func(context.Context) error) {
 	r.Helper()
-	for deadline := time.Now().Add(startTimeout); ; time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(startTimeout); ; time.Sleep(2 * clientPause) {
 		ctx, cancel := context.WithTimeout(r.ctx, 5*time.Second)
 		err := attempt(ctx)
 		if cancel(); err == nil || r.ctx.Err() != nil || time.Now().After(deadline) {
@@ -68,6 +68,28 @@ func (r *rig) awaitPartitions(client *kgo.Client, topic string, ok func(kadm.Par
 	})
 	return found
 }
+
+// awaitDeposed asks one of the other nodes, and no other, until they lead all of the topic's partitions.
+func (r *rig) awaitDeposed(client *kgo.Client, topic string, victim *broker) {
+	r.Helper()
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+	r.await(func(ctx context.Context) error {
+		response, err := request.RequestWith(ctx, client.Broker(int(r.after(victim).id)))
+		if err != nil {
+			return err
+		}
+		for _, p := range response.Topics[0].Partitions {
+			if p.Leader < 0 || p.Leader == victim.id {
+				return fmt.Errorf("partition %d has the leader %d", p.Partition, p.Leader)
+			}
+		}
+		return kerr.ErrorForCode(response.Topics[0].ErrorCode)
+	})
+}
+
+// after returns the next node, or after the last the first.
+func (r *rig) after(b *broker) *broker { return r.cluster.brokers[int(b.id)%len(r.cluster.brokers)] }
 
 // controller returns the leader of the metadata quorum, and its term.
 func (r *rig) controller(client *kgo.Client) (leader *broker, term int32) {

@@ -20,9 +20,10 @@ func inSync(p kadm.PartitionDetail) bool     { return len(p.ISR) == len(p.Replic
 
 // BenchmarkFailover finds the longest gap in a partition's acknowledgements while something befalls a node of three.
 func BenchmarkFailover(b *testing.B) {
-	// The client gives up on a produce after the sum of the first two.
+	// The client gives up on a produce after the sum of the first two, and on a handshake after the second. That one is
+	// short because franz-go may try a dozen handshakes with a paused node before it asks another for metadata.
 	impatient := []kgo.Opt{
-		kgo.ProduceRequestTimeout(100 * time.Millisecond), kgo.RequestTimeoutOverhead(900 * time.Millisecond), kgo.DialTimeout(time.Second),
+		kgo.ProduceRequestTimeout(900 * time.Millisecond), kgo.RequestTimeoutOverhead(100 * time.Millisecond), kgo.DialTimeout(time.Second),
 	}
 	for _, c := range []struct {
 		name       string
@@ -39,15 +40,20 @@ func BenchmarkFailover(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			r, topic, partitions := failoverRig(b, c.partitions)
-			admin := r.client(impatient...)
+			admin := r.client()
 			var victim *broker
 			r.reportTime(r.longestGap(topic, partitions, func() {
 				if victim, _ = r.controller(admin); !c.controller {
-					victim = r.cluster.brokers[int(victim.id)%len(r.cluster.brokers)]
+					victim = r.after(victim)
 				}
 				must(r, victim.process.Signal(c.signal))
+				if c.signal == syscall.SIGSTOP { // Much of this gap is the client's, so the cluster's share is timed too.
+					began := time.Now()
+					r.awaitDeposed(admin, topic, victim)
+					r.reportTime(time.Since(began), "elected")
+				}
 			}, c.opts...), "gap")
-			r.awaitPartitions(admin, topic, func(p kadm.PartitionDetail) bool { return p.Leader > 0 && p.Leader != victim.id })
+			r.awaitDeposed(admin, topic, victim)
 		})
 	}
 	b.Run("rolling-restart", func(b *testing.B) {
@@ -185,5 +191,5 @@ func BenchmarkHundred(b *testing.B) {
 
 	victim := r.cluster.brokers[r.awaitPartitions(admin, load.Topic(), inSync)[0].Leader-1] // Partition 0 is always among those timed.
 	r.reportTime(r.longestGap(load.Topic(), w.Partitions, victim.kill), "gap")
-	r.awaitPartitions(admin, load.Topic(), func(p kadm.PartitionDetail) bool { return p.Leader > 0 && p.Leader != victim.id })
+	r.awaitDeposed(admin, load.Topic(), victim)
 }
