@@ -34,6 +34,21 @@ func TestAnyNodeProposesAndGetsItsVerdicts(t *testing.T) {
 	}
 }
 
+func TestCatchUpWaitsForThisNodeToApply(t *testing.T) {
+	r, leader, _, _ := three(t)
+	r.start(10)
+	r.commit(10, 1)
+	q := r.node(10)
+	q.machine.mutex.Lock()
+	defer q.machine.mutex.Unlock()
+	r.commit(leader, 1)
+	ctx, cancel := context.WithTimeout(r.ctx(), raftTimeout/2)
+	defer cancel()
+	if _, err := q.CatchUp(ctx); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestNodesMeetOverLoopback(t *testing.T) {
 	r := newRig(t)
 	var voters []Voter

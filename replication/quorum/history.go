@@ -15,8 +15,6 @@ type entry struct {
 	verdicts []error // Once it has been applied.
 }
 
-func (e entry) weight() int { return entryWeight + len(e.command) + verdictWeight*len(e.verdicts) }
-
 // history is every command applied after the index base. The latest is kept whatever its weight.
 type history struct {
 	base    uint64

@@ -80,5 +80,8 @@ func (c *contents) finishInstallation(snapshots *snapshots) {
 			return
 		}
 	}
+	if len(c.entries) > 0 && c.entries[0].Index > last.Index {
+		return // It was finished, and the log has been trimmed since for a later snapshot that is now damaged.
+	}
 	c.entries, c.last, c.mended = []*raft.Log{last}, last.Index, true
 }

@@ -11,16 +11,6 @@ import (
 	"penstock/replication/metadata"
 )
 
-// A snapshot is due when the entries since the last one weigh snapshotWeight. An entry's weight stands for the room
-// that it takes and the time to replay it: its bytes, plus entryWeight, plus so much for each verdict and for each
-// partition that it may visit.
-const (
-	snapshotWeight  = 1 << 20
-	entryWeight     = 1 << 10
-	verdictWeight   = 16
-	partitionWeight = 32
-)
-
 // machine turns committed commands into images. It only replaces the image and gives signals: at start-up it replays
 // history, which nobody must act on.
 //
@@ -61,21 +51,9 @@ func (m *machine) apply(e entry) error {
 	image, verdicts := before.Apply(command)
 	e.verdicts = verdicts
 	m.history.add(e)
-	m.weight += e.weight() + partitionWeight*visits(command, before, image)
+	m.weight += e.weight() + replayWeight(command, before, image)
 	m.publish(image, e.index)
 	return nil
-}
-
-// visits bounds the partitions that a command has looked at or copied.
-func visits(c metadata.Command, before, after *metadata.Image) int {
-	switch c.(type) {
-	case metadata.ReserveProducerIDs, metadata.DeleteTopics:
-		return 0
-	case metadata.CreateTopics:
-		return after.PartitionCount() - before.PartitionCount()
-	default: // Those about nodes visit all. To change one partition copies its topic's, which may be most of them.
-		return after.PartitionCount()
-	}
 }
 
 // restore replaces the whole image, unless this one is as new.

@@ -38,13 +38,20 @@ type rig struct {
 func newRig(t *testing.T, voters ...int32) *rig {
 	t.Helper()
 	t.Parallel()
+	return newSerialRig(t, voters...)
+}
+
+// newSerialRig suits a synctest bubble.
+func newSerialRig(t *testing.T, voters ...int32) *rig {
+	t.Helper()
 	r := &rig{t: t, root: t.TempDir(), voters: voters, adjust: func(*Options) {}, nodes: map[int32]*Quorum{}, cut: map[int32]bool{}}
 	t.Cleanup(func() {
 		for id := range r.nodes {
 			r.stop(id)
 		}
 		if t.Failed() {
-			t.Log(r.logged())
+			log := r.logged()
+			t.Log(log[max(0, len(log)-8<<10):])
 		}
 	})
 	return r
