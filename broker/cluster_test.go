@@ -173,7 +173,9 @@ func TestDynamicConfigsReachTheReplicas(t *testing.T) {
 	altered, err := kadm.NewClient(first.Client()).AlterBrokerConfigs(t.Context(), limit)
 	must(t, err)
 	must(t, altered[0].Err)
-	refuses := func() bool { return second.Produce("sole", 0, batchOf(batchRecords)).ErrorCode == kerr.MessageTooLarge.Code }
+	refuses := func() bool {
+		return second.Produce("sole", 0, batchOf(batchRecords)).ErrorCode == kerr.MessageTooLarge.Code
+	}
 	harness.Eventually(t, "the limit holds", refuses)
 	if second.Restart(); !refuses() {
 		t.Error("a restart forgot the limit")
@@ -196,11 +198,27 @@ func TestVoterRejoinsWithoutItsMetadata(t *testing.T) {
 	b := c.Brokers[2]
 	createOn(t, b, "sole", 3)
 	fill(t, b, "sole")
+	former := seatOf(t, b)
 	b.Stop()
 	must(t, os.RemoveAll(filepath.Join(b.Dir, "metadata")))
 	b.Restart()
 	wantLed(t, b, "sole", false)
 	wantInSync(t, b, "sole", 1)
+
+	harness.Eventually(t, "it votes again", func() bool { seat := seatOf(t, b); return seat != former && seat != [16]byte{} })
+	c.Brokers[0].Stop()
+	createOn(t, b, "later", 3)
+}
+
+// seatOf returns the id under which a node votes, or zero.
+func seatOf(t *testing.T, b *harness.Broker) [16]byte {
+	status, _ := b.Node().Quorum().Describe(t.Context())
+	for _, voter := range status.Voters {
+		if voter.Node == b.Node().Self().Node {
+			return voter.Directory
+		}
+	}
+	return [16]byte{}
 }
 
 func TestWholeClusterRestarts(t *testing.T) {

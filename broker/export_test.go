@@ -5,11 +5,13 @@ import (
 	"penstock/engine/disk"
 	"penstock/replication/controller"
 	"penstock/replication/metadata"
+	"penstock/replication/quorum"
 )
 
 // These open a node to the tests of whole clusters, which are outside the package because the harness imports it.
 
 func (n *Node) Controller() *controller.Controller { return n.controller }
+func (n *Node) Quorum() *quorum.Quorum             { return n.quorum }
 func (n *Node) Self() metadata.Member              { return n.self }
 
 func (n *Node) Log(topic string, partition int32) *engine.Log {
