@@ -34,7 +34,7 @@ func TestAssignments(t *testing.T) {
 		apply(t, m, create(NewTopic{ID: id(1), Name: "t", Replicas: replicas}), ErrInvalidAssignment)
 	}
 	m = apply(t, m, create(NewTopic{ID: id(1), Name: "t", Replicas: [][]int32{{2, 1}}}), nil)
-	want := []Partition{{Leader: 2, Replicas: []int32{2, 1}, ISR: []int32{2, 1}}}
+	want := []Partition{{Leader: 2, MinISR: 1, Replicas: []int32{2, 1}, ISR: []int32{2, 1}}}
 	if got := m.Topic("t").Partitions; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
@@ -81,7 +81,10 @@ func TestRegistrationEndsLeaderships(t *testing.T) {
 		NewTopic{ID: id(2), Name: "elsewhere", Replicas: [][]int32{{2}}},
 	), nil, nil)
 	before := m.Snapshot()
-	again := RegisterNode{ClusterID: testCluster, Node: Node{ID: 1, Epoch: m.Node(1).Epoch}}
+	again := RegisterNode{ClusterID: testCluster, Node: Node{ID: 1, Epoch: m.Node(1).Epoch, Directories: []string{"d"}}}
+	twin := again
+	twin.Node.Directories = []string{"other"}
+	apply(t, m, twin, ErrNodeInUse)
 	next := apply(t, m, again, nil)
 
 	if p := next.Topic("shared").Partitions; p[0].LeaderEpoch != 1 || p[0].PartitionEpoch != 1 || p[1].LeaderEpoch != 0 {
@@ -98,6 +101,45 @@ func TestRegistrationEndsLeaderships(t *testing.T) {
 	}
 	apply(t, next, again, ErrStale)
 	apply(t, next, RegisterNode{ClusterID: "other", Node: Node{ID: 3}}, ErrOtherCluster)
+}
+
+func TestPartitionsAreAddedOnce(t *testing.T) {
+	grow := func(n int, from int32, replicas ...[]int32) Command {
+		return AddPartitions{Topics: []Growth{{Topic: id(n), From: from, Replicas: replicas}}, MaxPartitions: 3}
+	}
+	m := apply(t, cluster(t, 1, 2), create(topic(1, "t", 1)), nil)
+	m = apply(t, m, grow(1, 1, []int32{2}), nil)
+	if p := m.Topic("t").Partitions; len(p) != 2 || p[1].Leader != 2 || apply(t, m, grow(1, 1, []int32{2}), nil) != m {
+		t.Errorf("want one more partition, led by node 2, got %+v", p)
+	}
+	apply(t, m, grow(1, 1, []int32{1}), ErrStale)
+	apply(t, m, grow(1, 3, []int32{1}), ErrStale)
+	apply(t, m, grow(1, 2, []int32{3}), ErrInvalidAssignment)
+	apply(t, m, grow(1, 2, []int32{1}, []int32{2}), ErrLimit)
+	apply(t, m, grow(2, 0, []int32{1}), ErrUnknownTopicID)
+}
+
+func TestTheDefaultPolicyIsTheSafestOfTheNodes(t *testing.T) {
+	m := Empty()
+	for i, step := range []struct{ defaults, want Policy }{
+		{Policy{MinISR: 1, Unclean: true}, Policy{MinISR: 1, Unclean: true}},
+		{Policy{MinISR: 3}, Policy{MinISR: 3}},
+		{Policy{MinISR: 2, Unclean: true}, Policy{MinISR: 3}},
+	} {
+		m = apply(t, m, RegisterNode{ClusterID: testCluster, Node: Node{ID: int32(i), Defaults: step.defaults}}, nil)
+		if m.DefaultPolicy() != step.want {
+			t.Errorf("with %d nodes it is %+v, want %+v", i+1, m.DefaultPolicy(), step.want)
+		}
+	}
+	set := func(node int32, minISR string) Command {
+		return SetConfigs{Changes: []ConfigChange{{Node: node, After: map[string]string{MinISRKey: minISR}}}}
+	}
+	m = apply(t, m, create(NewTopic{ID: id(1), Name: "t", Replicas: [][]int32{{0, 1, 2}}}), nil)
+	if m = apply(t, m, set(AllNodes, "1"), nil); m.Topic("t").Partitions[0].MinISR != 1 {
+		t.Error("the cluster's config has not reached the partition")
+	}
+	apply(t, m, set(AllNodes, "2"), ErrStale)
+	apply(t, m, set(7, "2"), ErrUnknownNode)
 }
 
 func TestABlockOfProducerIDsIsGivenOnce(t *testing.T) {

@@ -32,7 +32,7 @@ func (c DisownReplicas) apply(d *draft) []error {
 	}
 	for _, r := range c.Replicas {
 		_ = d.revise(r.ID, func(p *Partition) error { // A partition that has gone needs nothing.
-			trusted := slices.Contains(p.ELR, n.ID) || slices.ContainsFunc(p.LastKnown, func(c Candidate) bool { return c.Node == n.ID })
+			trusted := p.Electable(n.ID)
 			if p.disown(n.ID); trusted && r.Doubtful {
 				p.LastKnown = slices.Concat(p.LastKnown, []Candidate{{Node: n.ID, LastEpoch: r.LastEpoch, End: r.End}})
 			}

@@ -16,12 +16,13 @@ func id(n int) (id TopicID) {
 	return id
 }
 
-// cluster returns an image with the nodes and no topics.
+// cluster returns an image with the nodes, all active, and no topics.
 func cluster(t *testing.T, nodes ...int32) *Image {
 	t.Helper()
 	m := Empty()
 	for _, node := range nodes {
-		m = apply(t, m, RegisterNode{ClusterID: testCluster, Node: Node{ID: node}}, nil)
+		m = apply(t, m, RegisterNode{ClusterID: testCluster, Node: Node{ID: node, Directories: []string{"d"}}}, nil)
+		m = apply(t, m, SetNodeStates{State: Active, Nodes: []Member{m.Node(node).Member()}}, nil)
 	}
 	return m
 }
@@ -47,37 +48,6 @@ func apply(t *testing.T, m *Image, c Command, want ...error) *Image {
 		t.Fatalf("verdicts on a %T: got %v, want %v", c, verdicts, want)
 	}
 	return next
-}
-
-// commands draws from so few ids and names that commands often meet, repeat and contradict each other.
-func commands() *rapid.Generator[[]Command] {
-	ids := rapid.Map(rapid.IntRange(0, 12), id)
-	node := rapid.Int32Range(1, 2)
-	newTopic := rapid.Custom(func(t *rapid.T) NewTopic {
-		return NewTopic{
-			ID:       ids.Draw(t, "id"),
-			Name:     rapid.SampledFrom([]string{"a", "ab", "a.b", "a_b", "c", "d", ".."}).Draw(t, "name"),
-			Configs:  rapid.MapOfN(rapid.StringN(0, 2, 4), rapid.StringN(0, 2, 4), 0, 4).Draw(t, "configs"),
-			Replicas: rapid.SliceOfN(rapid.SliceOfN(node, 1, 2), 0, 2).Draw(t, "replicas"),
-		}
-	})
-	command := rapid.Custom(func(t *rapid.T) Command {
-		switch rapid.IntRange(0, 4).Draw(t, "kind") {
-		case 0:
-			return RegisterNode{ClusterID: testCluster, Node: Node{
-				ID: node.Draw(t, "node"), Epoch: rapid.Int64Range(0, 2).Draw(t, "epoch"), Rack: "r",
-				Endpoints: []Endpoint{{"PLAINTEXT", "host", 9092}}, Directories: []string{"x", "y"},
-			}}
-		case 1:
-			return DeleteTopics{IDs: rapid.SliceOfN(ids, 0, 4).Draw(t, "ids")}
-		case 2:
-			first := rapid.Int64Range(0, 3).Draw(t, "first")
-			return ReserveProducerIDs{First: first, End: first + rapid.Int64Range(-1, 2).Draw(t, "count")}
-		default:
-			return CreateTopics{Topics: rapid.SliceOfN(newTopic, 0, 4).Draw(t, "topics"), MaxPartitions: 6}
-		}
-	})
-	return rapid.SliceOfN(command, 10, 50)
 }
 
 // replay returns start, and the image after each command.

@@ -45,6 +45,12 @@ type Candidate struct {
 // Reassigning reports whether replicas are being added or removed.
 func (p *Partition) Reassigning() bool { return len(p.Adding)+len(p.Removing) > 0 }
 
+// Electable reports whether a replica is in the ISR, the ELR or the last known, and so may be elected unasked.
+func (p *Partition) Electable(node int32) bool {
+	return slices.Contains(p.ISR, node) || slices.Contains(p.ELR, node) ||
+		slices.ContainsFunc(p.LastKnown, func(c Candidate) bool { return c.Node == node })
+}
+
 // Partition returns nil if there is no such partition.
 func (m *Image) Partition(id PartitionID) *Partition {
 	return m.TopicByID(id.Topic).partition(id.Index)

@@ -49,7 +49,7 @@ func (p *Partition) cancelReassignment() error {
 	if !p.Reassigning() {
 		return ErrNoReassignment
 	}
-	dropsCopies := slices.ContainsFunc(p.Adding, among(slices.Concat(p.ISR, p.ELR)))
+	dropsCopies := slices.ContainsFunc(p.Adding, p.Electable)
 	if left := len(without(p.ISR, p.Adding...)); dropsCopies && left < int(p.MinISR) {
 		return fmt.Errorf("%w: cancelling would leave %d replicas in sync, and %d are needed; bring the old replicas back first",
 			ErrInvalidAssignment, left, p.MinISR)

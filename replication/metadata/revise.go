@@ -82,6 +82,7 @@ func (m *Image) settle(p *Partition, policy Policy) (lossy bool) {
 	p.finishReassignment(policy)
 	if !slices.Contains(p.ISR, p.Leader) {
 		lossy = m.elect(p, policy.Unclean)
+		p.finishReassignment(policy) // The new leader may be all that it waited for.
 	}
 	if len(p.ISR) >= int(p.MinISR) {
 		p.ELR, p.LastKnown = nil, nil // Commits go on without them.
@@ -109,7 +110,8 @@ func (m *Image) elect(p *Partition, unclean bool) (lossy bool) {
 			return cmp.Or(cmp.Compare(a.LastEpoch, b.LastEpoch), cmp.Compare(a.End, b.End))
 		}).Node, true
 	case unclean && slices.ContainsFunc(p.Replicas, usable):
-		p.Leader, lossy = filter(p.Replicas, usable)[0], true
+		oldFirst := with(without(p.Replicas, p.Adding...), p.Adding...) // One that is being added may have nothing yet.
+		p.Leader, lossy = filter(oldFirst, usable)[0], true
 	default:
 		p.Leader = NoLeader
 		return false

@@ -66,11 +66,15 @@ func (e *encoder) topic(t *Topic) {
 
 func (d *decoder) topic() *Topic {
 	return &Topic{ID: d.id(), Name: d.string(), Configs: d.configs(), Partitions: decodeList(d, func() Partition {
-		return Partition{
+		p := Partition{
 			Leader: d.int32(), LeaderEpoch: d.int32(), PartitionEpoch: d.int32(),
 			MinISR: d.int32(), LossyEpoch: d.int32(),
 			Replicas: d.nodeIDs(), ISR: d.nodeIDs(), ELR: d.nodeIDs(), Offline: d.nodeIDs(), Adding: d.nodeIDs(), Removing: d.nodeIDs(),
 			LastKnown: decodeList(d, func() Candidate { return Candidate{Node: d.int32(), LastEpoch: d.int32(), End: d.int()} }),
 		}
+		if len(p.Replicas) == 0 {
+			d.fail("a partition has no replicas")
+		}
+		return p
 	})}
 }

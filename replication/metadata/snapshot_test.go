@@ -6,8 +6,10 @@ import (
 	"encoding/hex"
 	"errors"
 	"hash/crc32"
+	"os"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -17,6 +19,9 @@ import (
 func contents(m *Image) []any {
 	plain := *m
 	plain.byName, plain.byID, plain.step = nil, nil, nil
+	if len(plain.nodeConfigs) == 0 {
+		plain.nodeConfigs = nil
+	}
 	return []any{plain, slices.Collect(m.Topics()), m.byID.Len()}
 }
 
@@ -40,14 +45,43 @@ func TestSnapshotPlusSuffixEqualsFullReplay(t *testing.T) {
 
 // sampleLog has every kind of command and every field.
 func sampleLog() []Command {
-	node := Node{ID: 1, Rack: "r", Endpoints: []Endpoint{{"L", "h", 9092}}, Directories: []string{"d"}}
+	node := Node{
+		ID: 1, Rack: "r", Endpoints: []Endpoint{{"L", "h", 9092}}, Directories: []string{"d"}, PeerAddress: "p",
+		Defaults: Policy{MinISR: 2, Unclean: true},
+	}
 	kept := topic(1, "a", 2)
 	kept.Configs = map[string]string{"k": "v", "j": "w"}
+	first, second := PartitionID{Topic: id(1)}, PartitionID{Topic: id(1), Index: 1}
 	return []Command{
 		RegisterNode{ClusterID: "c", Node: node},
+		RegisterNode{ClusterID: "c", Node: Node{ID: 2}},
 		create(kept, topic(2, "b", 1)),
 		DeleteTopics{IDs: []TopicID{id(2)}},
 		ReserveProducerIDs{0, 1000},
+		Reassign{Moves: []Move{{ID: second, Replicas: []int32{2}}}},
+		DisownReplicas{From: Member{1, 1}, Replicas: []Disowned{{ID: first, Doubtful: true, LastEpoch: 3, End: 4}}},
+		ChangePartitions{From: Member{1, 1}, Changes: []PartitionChange{
+			{ID: first, Kind: ReplicaFailed, PartitionEpoch: 1},
+			{ID: second, Kind: ChangeISR, LeaderEpoch: 5, Joining: []Member{{2, 2}}, Leaving: []int32{3}},
+		}},
+		SetNodeStates{State: Active, Nodes: []Member{{1, 1}}},
+		ElectLeaders{Unclean: true, Partitions: []Election{{ID: second, LeaderEpoch: 1}}},
+		AddPartitions{Topics: []Growth{{Topic: id(1), From: 2, Replicas: [][]int32{{2}}}}, MaxPartitions: 9},
+		SetConfigs{Changes: []ConfigChange{{Node: 1, Before: map[string]string{"k": "v"}}, {Node: 1, After: map[string]string{"k": "w"}}}},
+		UnregisterNode{Node: Member{2, 2}},
+	}
+}
+
+func TestCommandsRoundTrip(t *testing.T) {
+	kinds := map[kind]bool{}
+	for _, c := range sampleLog() {
+		kinds[c.kind()] = true
+		if got, err := DecodeCommand(EncodeCommand(c)); err != nil || !reflect.DeepEqual(got, c) {
+			t.Errorf("got %+v, %v; want %+v", got, err, c)
+		}
+	}
+	if len(kinds) != int(kindSetConfigs) {
+		t.Errorf("the sample has only %d kinds of command", len(kinds))
 	}
 }
 
@@ -66,17 +100,9 @@ func TestFormatIsStable(t *testing.T) {
 		got = append(got, hex.EncodeToString(EncodeCommand(c)))
 	}
 	got = append(got, hex.EncodeToString(sampleImage().Snapshot()))
-	want := []string{
-		"00010202630200027202024c0268888e0102026480595160",
-		"00010480808001049e3779b97f4a7c150000000000000000026104026a0277026b027604020202023c6ef372fe94f82a0000" +
-			"00000000000002620002020207ad6735",
-		"000106023c6ef372fe94f82a00000000000000000fd247d0",
-		"00010800d00ffc7d8198",
-		"0001026302d00f020202027202024c0268888e01020264023c6ef372fe94f82a000000000000000000029e3779b97f4a7c15" +
-			"0000000000000000026104026a0277026b02760402000002020202020000020202023fda1a06",
-	}
-	if !slices.Equal(got, want) {
-		t.Errorf("got %q", got)
+	want, err := os.ReadFile("testdata/format.hex")
+	if err != nil || !slices.Equal(got, strings.Fields(string(want))) {
+		t.Errorf("got (%v)\n%s", err, strings.Join(got, "\n"))
 	}
 }
 
@@ -125,7 +151,8 @@ func FuzzApply(f *testing.F) {
 			if !bytes.Equal(m.Snapshot(), before) || !bytes.Equal(once.Snapshot(), again.Snapshot()) {
 				t.Fatalf("%+v is not a pure function of the image", c)
 			}
-			if _, err := Restore(once.Snapshot()); err != nil {
+			_, err := Restore(once.Snapshot())
+			if err = errors.Join(err, checkStep(m, once)); err != nil {
 				t.Fatal(err)
 			}
 		}

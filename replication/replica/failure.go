@@ -45,7 +45,5 @@ func (r *Replica) failureReport() (kind metadata.ChangeKind, wanted bool) {
 	if !r.refillable() {
 		return metadata.ReplicaFailed, !offline
 	}
-	counted := slices.Contains(s.ISR, self) || slices.Contains(s.ELR, self) ||
-		slices.ContainsFunc(s.LastKnown, func(c metadata.Candidate) bool { return c.Node == self })
-	return metadata.ReplicaLost, counted || offline || s.LeaderEpoch == r.failure.leaderEpoch
+	return metadata.ReplicaLost, s.Electable(self) || offline || s.LeaderEpoch == r.failure.leaderEpoch
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // coveringSeeds are enough to take every rare branch.
-const coveringSeeds = 1000
+const coveringSeeds = 2000
 
 var (
 	ciSeeds uint64 = coveringSeeds
