@@ -92,6 +92,12 @@ func (x index) nearest(name string) string {
 	return best
 }
 
+// resembles reports whether name is a key with a slip or two in it.
+func (x index) resembles(name string) bool {
+	near := x.nearest(name)
+	return len(name) <= len(near)+2 && levenshtein.ComputeDistance(strings.ToLower(name), near) <= 2
+}
+
 // documentation says what a key does here.
 func (d declared) documentation() string {
 	switch d.status {

@@ -73,7 +73,7 @@ func (l *loader) checkUndeclared(s setting) {
 		return
 	}
 	switch inherited := topicSynonyms[s.name]; {
-	case !keyShape.MatchString(s.name) || s.value == "":
+	case !keyShape.MatchString(s.name) && !brokerKeys.resembles(s.name) || s.value == "":
 		l.warnings = append(l.warnings, s.origin+": ignored, as it sets no known key; to continue a value, end the line before with \\")
 	case inherited != nil:
 		l.warn(s, "is a topic's key and is ignored here; set %s to give topics a default", inherited[0])
