@@ -47,7 +47,7 @@ func (r *rig) await(attempt func(context.Context) error) {
 		ctx, cancel := context.WithTimeout(r.ctx, 5*time.Second)
 		err := attempt(ctx)
 		if cancel(); err == nil || r.ctx.Err() != nil || time.Now().After(deadline) {
-			r.check(err)
+			r.check(cmp.Or(r.ctx.Err(), err))
 			return
 		}
 	}
@@ -138,7 +138,8 @@ func (r *rig) longestGap(topic string, partitions int, disturb func(), opts ...k
 	var beating sync.WaitGroup
 	defer beating.Wait()
 	defer stop()
-	beating.Go(func() { p.beat(ctx, client) })
+	interval := max(pulseInterval, time.Duration(len(r.servers))*time.Millisecond) // Many nodes leave less of the machine.
+	beating.Go(func() { p.beat(ctx, client, interval) })
 
 	// The second round outlasts whatever was on its way when the first began.
 	settle := func() {
@@ -155,9 +156,9 @@ func (r *rig) longestGap(topic string, partitions int, disturb func(), opts ...k
 	return p.takeLongest()
 }
 
-func (p *pulse) beat(ctx context.Context, client *kgo.Client) {
+func (p *pulse) beat(ctx context.Context, client *kgo.Client, interval time.Duration) {
 	value := make([]byte, Headline().MessageBytes)
-	for ticks := time.Tick(pulseInterval); ctx.Err() == nil; <-ticks {
+	for ticks := time.Tick(interval); ctx.Err() == nil; <-ticks {
 		for i, partition := range p.partitions {
 			client.Produce(ctx, &kgo.Record{Partition: partition, Value: value}, func(_ *kgo.Record, err error) { p.note(i, err) })
 		}

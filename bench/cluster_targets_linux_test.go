@@ -162,7 +162,7 @@ func (r *rig) logged(phrases ...string) (count int) {
 // BenchmarkHundred forms a cluster of 100 processes with 1,000 partitions, lets it idle, loads it, and kills a node.
 func BenchmarkHundred(b *testing.B) {
 	r, w := newRig(b), paced(20_000, 1000, 10*time.Second)
-	w.Linger = 100 * time.Millisecond // Each leader has a connection of its own, and they all share this machine.
+	w.Linger = 2 * time.Second // A batch wakes three processes and makes each sync, and they all share this machine.
 	listening := r.startReplicated(100, &w, 0)
 	began, admin := time.Now().Add(-listening), r.client()
 	r.await(func(ctx context.Context) error {
@@ -186,7 +186,7 @@ func BenchmarkHundred(b *testing.B) {
 	r.ReportMetric(float64(idle.rss)/1e6, "idle-MB")
 	r.Logf("formed in %v, and idles on %.2f cores", formed.Sub(began), idle.coresSince(before)) // A later failure hides the metrics.
 
-	r.reportLatency(r.run(load, nil))
+	r.ReportMetric(r.run(load, nil).EndToEnd.Rate, "messages/s")
 	r.ReportMetric(float64(r.logged("fencing a node")), "fenced-by-mistake")
 
 	victim := r.cluster.brokers[r.awaitPartitions(admin, load.Topic(), inSync)[0].Leader-1] // Partition 0 is always among those timed.
