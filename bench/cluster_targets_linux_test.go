@@ -159,10 +159,10 @@ func (r *rig) logged(phrases ...string) (count int) {
 	return count
 }
 
-// BenchmarkHundred forms a cluster of 100 processes with 1,000 partitions, lets it idle, loads it, and kills a node.
+// BenchmarkHundred forms a cluster of 100 processes with 1,000 partitions, loads it, lets it idle, and kills a node.
 func BenchmarkHundred(b *testing.B) {
-	r, w := newRig(b), paced(20_000, 1000, 10*time.Second)
-	w.Linger = 2 * time.Second // A batch wakes three processes and makes each sync, and they all share this machine.
+	r, w := newRig(b), paced(400, 1000, 10*time.Second)
+	w.MessageBytes = 10_000 // Few and large, since each batch wakes three processes and makes them sync, all on this machine.
 	listening := r.startReplicated(100, &w, 0)
 	began, admin := time.Now().Add(-listening), r.client()
 	r.await(func(ctx context.Context) error {
@@ -173,10 +173,13 @@ func BenchmarkHundred(b *testing.B) {
 		return err
 	})
 	load := r.prepare(w)
-	formed, err := load.Probe(r.ctx)
-	r.check(err)
+	formed := time.Since(began)
 	r.reportTime(listening, "listening")
-	r.reportTime(formed.Sub(began), "formed")
+	r.reportTime(formed, "formed")
+	r.Logf("formed in %v", formed) // A later failure hides the metrics.
+
+	time.Sleep(w.WarmUp) // For the followers to connect.
+	r.reportLatency(r.run(load, nil))
 
 	time.Sleep(w.WarmUp)
 	before := r.cluster.usage()
@@ -184,9 +187,7 @@ func BenchmarkHundred(b *testing.B) {
 	idle := r.cluster.usage()
 	r.ReportMetric(idle.coresSince(before), "idle-cores")
 	r.ReportMetric(float64(idle.rss)/1e6, "idle-MB")
-	r.Logf("formed in %v, and idles on %.2f cores", formed.Sub(began), idle.coresSince(before)) // A later failure hides the metrics.
-
-	r.ReportMetric(r.run(load, nil).EndToEnd.Rate, "messages/s")
+	r.Logf("idles on %.2f cores", idle.coresSince(before))
 	r.ReportMetric(float64(r.logged("fencing a node")), "fenced-by-mistake")
 
 	victim := r.cluster.brokers[r.awaitPartitions(admin, load.Topic(), inSync)[0].Leader-1] // Partition 0 is always among those timed.
