@@ -94,6 +94,9 @@ func TestAReaderNeverTakesALaterSegmentOfTheSameNameForItsOwn(t *testing.T) {
 	<-reached
 	r.truncate(0, 0)
 	r.produce(0, 2*testRun)
+	for range 2 { // The cut itself opened the old file.
+		r.engine.files.closeUnused()
+	}
 	close(resume)
 	if err := <-result; !errors.Is(err, errCut) && !bytes.Equal(got, old) {
 		t.Errorf("read other bytes, with error %v", err)
@@ -299,8 +302,10 @@ func TestALogMadeAgainElsewherePrevailsOverOneWhoseDirectoryFailed(t *testing.T)
 	})
 	r.append(0, 100)
 	r.settle()
-	if !r.refill(0) || !r.refill(0) {
-		t.Fatal(r.log(0).Err())
+	for range 2 { // The last one must prevail over a log that it never met.
+		if !r.refill(0) {
+			t.Fatal(r.log(0).Err())
+		}
 	}
 	r.cutPower()
 	r.recoverAndVerify()

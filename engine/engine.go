@@ -5,6 +5,8 @@
 // Segments are written later, in whole blocks, each block once (writer.go). A checkpoint syncs them and records
 // every changed log in the manifest, last partial block included, which frees the journal (checkpoint.go).
 //
+// A replica also copies batches (replicate.go), feeds them to others (cursor.go) and cuts its log (cut.go).
+//
 // Locks, outermost first: reaper.working, Log.indexing, Log.writing, files.mu, Log.mu, and then any one of the others.
 // No I/O happens under Log.mu.
 package engine
