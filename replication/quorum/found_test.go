@@ -110,7 +110,9 @@ func TestAForeignNodeIsRefusedBeforeItSpeaks(t *testing.T) {
 	if !errors.Is(err, metadata.ErrOtherCluster) || !strings.Contains(err.Error(), "theirs") {
 		t.Fatalf("the foreign node is told %v", err)
 	}
-	<-r.node(10).Failed()
+	if failure := <-r.node(10).Failed(); !errors.Is(failure, metadata.ErrOtherCluster) {
+		t.Errorf("its failure is %v", failure)
+	}
 }
 
 // Neither side has a cluster id here.

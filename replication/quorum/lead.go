@@ -140,13 +140,21 @@ func (q *Quorum) awaitReign(ctx context.Context, after *reign) *reign {
 
 // Lead has run called in each term that this node leads, once it has applied all that earlier leaders committed.
 // Its context ends with the term. No call is in progress once Close has returned. Call Lead at most once.
+//
+// On the only voter the call waits until another node has registered, so that a lone node keeps no timers running.
 func (q *Quorum) Lead(run func(ctx context.Context, t Term)) {
 	q.workers.Go(func() {
 		for r := q.awaitReign(q.running, nil); r != nil; r = q.awaitReign(q.running, r) {
-			q.workers.Go(r.signForSelf)
-			run(r.ctx, r.previous)
+			if _, err := q.machine.applied.until(r.ctx, func(uint64) bool { return r.hasCompany() }); err == nil {
+				q.workers.Go(r.signForSelf)
+				run(r.ctx, r.previous)
+			}
 		}
 	})
+}
+
+func (r *reign) hasCompany() bool {
+	return !r.isOnlyVoter() || slices.ContainsFunc(r.Image().Nodes(), func(n *metadata.Node) bool { return n.ID != r.self.Node })
 }
 
 func (r *reign) signForSelf() {

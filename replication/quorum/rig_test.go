@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -194,11 +193,6 @@ func (r *rig) eventually(what string, holds func() bool) {
 			r.t.Fatalf("it never happened that %s", what)
 		}
 	}
-}
-
-func (r *rig) awaitLog(words string) {
-	r.t.Helper()
-	r.eventually("the log says "+words, func() bool { return strings.Contains(r.logged(), words) })
 }
 
 func (r *rig) leads(id int32) bool {

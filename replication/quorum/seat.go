@@ -56,7 +56,8 @@ func (id *identity) code(c *coder) {
 type seat struct {
 	identity
 	votes bool
-	// heir marks a non-voter that came back with a new directory, and is owed the vote of its former self.
+	// heir marks one that came back with a new directory, and is owed the vote of its former self. It stays set when
+	// the vote is given, because Raft races with itself if the address of a member that it reaches is changed.
 	heir bool
 	// group is random, and the same in every seat from the founding on. It tells two logs apart before either has
 	// been applied, and so before the cluster's id is known.

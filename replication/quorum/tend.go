@@ -79,8 +79,8 @@ func (r *reign) nextStep(seats roster) func() error {
 			return func() error {
 				return r.remove(r.ctx, former[0], "a controller's lost directory is removed from the quorum")
 			}
-		case s.heir && r.isCaughtUp(who):
-			s.votes, s.heir = true, false
+		case s.heir && !s.votes && r.isCaughtUp(who):
+			s.votes = true
 			return put(s, "a controller has caught up, and votes again")
 		case s.address != a.Address && validAddress(a.Address) && r.isUnreachable(who):
 			s.address = a.Address

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"penstock/replication/metadata"
 )
 
 // These run on a fake clock, on which work and disks take no time. What they measure is the waiting.
@@ -110,6 +112,25 @@ func TestAHundredNodesFollowAFailover(t *testing.T) {
 			r.commit(a, 1)
 			r.converge(ids...)
 		})
+	})
+}
+
+func TestALoneNodeGovernsOnceItHasCompany(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q, terms := start(t, t.TempDir()), make(chan Term, 1)
+		q.Lead(func(_ context.Context, term Term) { terms <- term })
+		for others := range 2 {
+			_, err := q.Propose(t.Context(), metadata.RegisterNode{ClusterID: "c", Node: metadata.Node{ID: int32(1 + others)}})
+			must(t, err)
+			if synctest.Wait(); len(terms) != others {
+				t.Fatalf("with %d other nodes there are %d calls", others, len(terms))
+			}
+		}
+		self := metadata.Member{Node: 1, Epoch: 1}
+		q.Announce(self)
+		if term := <-terms; term.Previous != -1 || (<-term.Signs).Who != self {
+			t.Errorf("the term is %+v, or its own heartbeat is wrong", term)
+		}
 	})
 }
 

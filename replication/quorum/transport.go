@@ -46,9 +46,9 @@ func (*transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft
 }
 
 func (t *transport) AppendEntries(
-	id raft.ServerID, _ raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse,
+	id raft.ServerID, target raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse,
 ) error {
-	channel, err := deliver(t, parseIdentity(id), request.Term, isHeartbeat(request), request, response)
+	channel, err := deliver(t, raft.Server{ID: id, Address: target}, request.Term, isHeartbeat(request), request, response)
 	if err == nil && response.Term <= request.Term {
 		var matched uint64
 		if response.Success {
@@ -60,14 +60,14 @@ func (t *transport) AppendEntries(
 }
 
 func (t *transport) InstallSnapshot(
-	id raft.ServerID, _ raft.ServerAddress, request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse,
+	id raft.ServerID, target raft.ServerAddress, request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse,
 	source io.Reader,
 ) error {
 	snapshot, err := io.ReadAll(source)
 	if err != nil {
 		return err
 	}
-	_, err = deliver(t, parseIdentity(id), request.Term, false, &installation{
+	_, err = deliver(t, raft.Server{ID: id, Address: target}, request.Term, false, &installation{
 		Term: request.Term, Index: request.LastLogIndex, IndexTerm: request.LastLogTerm,
 		Configuration: request.Configuration, ConfigurationIndex: request.ConfigurationIndex, Snapshot: snapshot,
 	}, response)
@@ -116,11 +116,11 @@ func callOnce[R any](ctx context.Context, t *transport, who identity, request an
 
 // deliver repeats a leader's call until it is answered or no longer matters. Told of the failures, Raft would back off
 // for up to ten seconds, and a voter that had just returned would be of no use to the majority for that long.
-func deliver[R any](t *transport, who identity, term uint64, heartbeat bool, request any, response *R) (*channel, error) {
+func deliver[R any](t *transport, to raft.Server, term uint64, heartbeat bool, request any, response *R) (*channel, error) {
 	<-t.ready
-	n := t.node
+	n, who := t.node, parseIdentity(to.ID)
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, raftTimeout/5) {
-		if _, seated := n.roster().find(who); !seated || !n.leadsIn(term) {
+		if s, seated := n.roster().find(who); !seated || s.server().Address != to.Address || !n.leadsIn(term) {
 			return nil, ErrNotLeader
 		}
 		c := t.channels.to(n.ctx, who)

@@ -25,8 +25,8 @@ const (
 	maxAddressLength = 262
 )
 
-// AddVoter gives the vote to a running controller, once it has caught up. A zero directory means the one that it has,
-// and an empty address the one that it gives.
+// AddVoter gives the vote to a running controller, once it has caught up. A zero directory means the one that it has.
+// An address, if given, must lead to it.
 func (q *Quorum) AddVoter(ctx context.Context, node int32, directory [16]byte, address string) error {
 	return q.changeVoters(ctx, request{Operation: opAddVoter, Voter: named(node, directory), Address: address}, ErrDuplicateVoter)
 }
@@ -86,7 +86,7 @@ func (r *reign) addVoter(ctx context.Context, who identity, address string) erro
 		} else if !seated {
 			return fmt.Errorf("%w: node %d has left", ErrBadVoter, who.Node)
 		}
-		s.votes, s.heir, s.address = true, false, cmp.Or(address, s.address)
+		s.votes = true
 		return r.put(ctx, s, "a voter is added")
 	})
 }
