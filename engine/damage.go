@@ -17,7 +17,7 @@ import (
 // asideSuffix is added to the name of a file that is no longer part of its log, and is not ours to remove.
 const asideSuffix = ".aside"
 
-var errEarlierDamage = errors.New("an earlier start could not read it all")
+var errEarlierDamage = errors.New("it was found damaged before, and still is")
 
 // listFiles returns the size of each file in the log's folder.
 func (l *Log) listFiles() (map[string]int64, error) {
@@ -36,9 +36,12 @@ func (l *Log) listFiles() (map[string]int64, error) {
 func (l *Log) checkFiles() error {
 	sizes, err := l.listFiles()
 	for _, s := range l.segments {
+		if _, merged := sizes[filepath.Base(s.path(restSuffix))]; merged && !s.damaged && l.version == 0 {
+			err = errors.Join(err, l.store.fs.Remove(s.path(restSuffix))) // The checkpoint needs nothing of it.
+		}
 		if size := sizes[filepath.Base(s.path(logSuffix))]; size < s.written {
 			s.short, l.damage = true, s.corrupt(size, fmt.Errorf("the file is missing or ends early: %d bytes were synced", s.written))
-		} else if s.damaged {
+		} else if s.damaged || s.rotten {
 			l.damage = s.corrupt(0, errEarlierDamage)
 		} else if s.sealed && size > s.written {
 			err = errors.Join(err, s.trimFile())
@@ -68,7 +71,7 @@ func (l *Log) judgeDamage() {
 	}
 	l.seal()
 	l.segments = slices.DeleteFunc(l.segments, func(s *segment) bool {
-		if lost := s.short || s.damaged; !lost {
+		if lost := s.short || s.damaged || s.rotten; !lost {
 			return false
 		}
 		st.logger.Warn("giving up a damaged segment", "partition", l.Name(), "from_offset", s.base, "to_offset", s.end)

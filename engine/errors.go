@@ -42,12 +42,15 @@ type CorruptError struct {
 	Path string
 	At   int64
 	Err  error
+
+	segment *segment
 }
 
 func (e *CorruptError) Unwrap() error { return e.Err }
 
 func (e *CorruptError) Error() string {
-	return fmt.Sprintf("segment %s is damaged at byte %d: %v; restore the file and restart, or delete the topic, or remove the file and %s",
+	return fmt.Sprintf("segment %s is damaged at byte %d: %v; if another replica leads, this one is copied again by itself. "+
+		"If not, restore the file and restart, or delete the topic, or %s",
 		e.Path, e.At, e.Err, acceptLossAdvice)
 }
 

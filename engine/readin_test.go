@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"errors"
 	"sync/atomic"
 	"testing"
 
@@ -60,4 +61,17 @@ func TestEarlyLogsFlushSoonerOnceManyAreAwake(t *testing.T) {
 	if threshold := first.flushThreshold(); threshold > r.opts.TailBytes/200 {
 		t.Fatalf("the first log would gather %d bytes, which is above its share", threshold)
 	}
+}
+
+func TestAFileThatNeverSeemsCachedIsStillSent(t *testing.T) {
+	r := started(t)
+	r.produce(0, repeat(50_000, 4)...)
+	r.goIdle()
+	r.fs.SetHook(func(c fakedisk.Call) error {
+		if c.Op == "Resident" {
+			return errors.ErrUnsupported
+		}
+		return nil
+	})
+	r.verify()
 }

@@ -39,6 +39,9 @@ func (r *replay) restore(values map[uint64][]byte) error {
 		if start := (kbin.Reader{Src: values[startKey(serial)]}); len(start.Src) > 0 {
 			l.trim(start.Int64())
 		}
+		if err := r.mend(l); err != nil {
+			return err
+		}
 		if r.logs[serial] = l; l.active() != nil {
 			r.segments[l.active().id] = l.active()
 		}
@@ -86,6 +89,9 @@ func (r *replay) ReplayBytes(e journal.Bytes) error {
 	l.durable.Store(end.offset)
 
 	// The bytes are kept even where they cannot be understood, since the journal will not be.
+	if s.short && !s.damaged {
+		s.writer.linked = false // They go to a file of their own.
+	}
 	if s.damaged = s.damaged || s.short; !s.damaged {
 		if err := r.account(s.scan(from, end, true)); err != nil {
 			if _, s.damaged = errors.AsType[*CorruptError](err); !s.damaged {
@@ -102,7 +108,7 @@ func (s *segment) adoptLongRun(position int64) {
 	st := s.log.store
 	s.tail.Reset(&st.engine.memory.pool, position, nil)
 	st.space.settle(position - s.written)
-	s.written, s.shedTo, s.writer.linked = position, position, true
+	s.written, s.shedTo, s.writer.linked = position, position, !s.short
 }
 
 // account checks each new batch in full, and derives from it what an append would have.

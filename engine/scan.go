@@ -64,7 +64,10 @@ func (l *Log) checked(err error) error {
 	if err == nil || errors.Is(err, ErrCold) {
 		return err
 	}
-	if _, damage := errors.AsType[*CorruptError](err); damage {
+	if damage, is := errors.AsType[*CorruptError](err); is {
+		if damage.segment != nil && l.Err() == nil {
+			damage.segment.remember()
+		}
 		return l.stop(err)
 	}
 	return fmt.Errorf("%w for the moment: %w", ErrOffline, err)

@@ -42,6 +42,7 @@ type segment struct {
 	finished   bool  // Sealed, and written to its exact size.
 	saved      bool  // Finished, and recorded so by a checkpoint: nothing depends on the journal.
 	damaged    bool  // Recovery could not account for all of its batches.
+	rotten     bool  // A read found damage in it.
 	short      bool  // Recovery found less in the file than had been synced. Putting the file back mends that.
 	shortened  bool  // By a cut, in this run. If nothing is left, the names of its files may be another's.
 	scrubbedAt int64
@@ -84,7 +85,7 @@ func (s *segment) corrupt(at int64, cause error) error {
 	if s.outreaches(at + 1) {
 		return errCut
 	}
-	return &CorruptError{Path: s.path(logSuffix), At: at, Err: cause}
+	return &CorruptError{Path: s.path(logSuffix), At: at, Err: cause, segment: s}
 }
 
 // endsEarly reports a scan that got to its limit too soon. No cut explains that: one would have failed the scan.

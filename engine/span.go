@@ -96,7 +96,11 @@ func (p *Span) SendFile(socket, limit int, wake func()) (int, error) {
 		if s.outreaches(p.end) { // Asked with the file open: after a cut, its name may be another's.
 			return 0, errCut
 		}
-		if length = r.file.Resident(p.at, length); length > 0 {
+		// What was just read in is sent whatever the kernel says: some file systems keep a cache of their own.
+		if resident := r.file.Resident(p.at, length); resident > 0 || p.loading == nil {
+			length = resident
+		}
+		if p.loading = nil; length > 0 {
 			n, err := r.file.SendTo(socket, p.at, int(length))
 			if p.at += int64(n); n == 0 && err == nil {
 				err = s.log.checked(s.corrupt(p.at, io.ErrUnexpectedEOF))

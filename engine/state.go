@@ -70,7 +70,7 @@ func (l *Log) appendState(b []byte) []byte {
 		for _, n := range [...]int64{int64(s.id), s.base, s.end, s.size(), s.maxTimestamp, s.createdAt, s.modifiedAt} {
 			b = kbin.AppendInt64(b, n)
 		}
-		if b = kbin.AppendBool(kbin.AppendBool(b, s.sealed), s.damaged); !s.sealed {
+		if b = kbin.AppendBool(kbin.AppendBool(kbin.AppendBool(b, s.sealed), s.damaged), s.rotten); !s.sealed {
 			b = append(b, s.tail.Remainder()...)
 		}
 	}
@@ -113,7 +113,7 @@ func (l *Log) restoreSegment(r *kbin.Reader) bool {
 	s := &segment{log: l, id: uint64(r.Int64()), base: r.Int64(), end: r.Int64()}
 	size := r.Int64()
 	s.maxTimestamp, s.createdAt, s.modifiedAt = r.Int64(), r.Int64(), r.Int64()
-	s.sealed, s.damaged = r.Bool(), r.Bool()
+	s.sealed, s.damaged, s.rotten = r.Bool(), r.Bool(), r.Bool()
 	var remainder []byte
 	if !s.sealed {
 		remainder = r.Span(int(size % disk.BlockSize))

@@ -102,7 +102,7 @@ func (s *segment) openWriter(written int64) error {
 		if st.engine.opts.Buffered {
 			flags &^= disk.Direct
 		}
-		f, err := st.fs.Open(s.path(logSuffix), flags)
+		f, err := st.fs.Open(s.writePath(), flags)
 		if err != nil {
 			return err
 		}
