@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -39,6 +40,7 @@ func (c *Controller) Govern(ctx context.Context, term quorum.Term) {
 	if c.options.RebalanceInterval > 0 {
 		g.helpers.Go(func() { c.rebalance(ctx) })
 	}
+	g.helpers.Go(func() { c.reportLeaderless(ctx) })
 	interval := c.options.Lease / ticksPerLease
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
@@ -111,6 +113,30 @@ func (c *Controller) rebalance(ctx context.Context) {
 			c.options.Logger.Info("giving leadership back to preferred replicas", "partitions", len(ids))
 			c.ElectLeaders(ctx, ids, false) // What fails is found again next time.
 		}
+	}
+}
+
+// reportLeaderless says what an operator must know and no node can mend, each time that the number changes.
+func (c *Controller) reportLeaderless(ctx context.Context) {
+	var seen *metadata.Image
+	for reported := 0; sleep(ctx, 2*c.options.Lease); {
+		image := c.log.Image()
+		if image == seen {
+			continue
+		}
+		var names []string
+		for t := range image.Topics() {
+			for i := range t.Partitions {
+				if t.Partitions[i].Leader == metadata.NoLeader {
+					names = append(names, fmt.Sprintf("%s-%d", t.Name, i))
+				}
+			}
+		}
+		if len(names) > 0 && len(names) != reported {
+			c.options.Logger.Error("partitions have no leader; start or mend a replica that was in sync, or choose loss with an unclean election",
+				"count", len(names), "first", names[:min(len(names), 10)])
+		}
+		seen, reported = image, len(names)
 	}
 }
 
