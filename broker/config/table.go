@@ -63,7 +63,7 @@ var honouredKeys = []section{
 		{"penstock.min.free.bytes", Long, null, atLeast(1), "Writes are refused while a volume has less than this free. By default it follows the size of the volume."},
 		{"penstock.max.producers", Int, "1048576", atLeast(1), "The most idempotent producers remembered, each counted once for every partition that it writes to."},
 		{"penstock.recovery.accept.loss", Boolean, "false", anything, "Start even though acknowledged data is damaged or a directory is gone, and give that data up. Set it for one start only."},
-		{"log.retention.check.interval.ms", Long, "300000", atLeast(1), "How often segments are checked against the limits of retention."},
+		{"log.retention.check.interval.ms", Long, "300000", atLeast(1), "How often segments are checked against the limits of retention. The scrub comes back after 2,016 times as long, and at least once a week."},
 		{"producer.id.expiration.ms", Int, "86400000", atLeast(1), "How long a partition remembers a silent idempotent producer."},
 	}},
 	{title: "Creating and deleting topics", keys: []key{

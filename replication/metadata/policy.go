@@ -2,6 +2,7 @@ package metadata
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -47,6 +48,9 @@ func (d *draft) findDefaultPolicy() bool {
 	p, old := Policy{Unclean: len(d.nodes) > 0}, d.defaultPolicy
 	for _, n := range d.nodes {
 		p = Policy{MinISR: max(p.MinISR, n.Defaults.MinISR), Unclean: p.Unclean && n.Defaults.Unclean}
+	}
+	if p.MinISR == 1 && slices.ContainsFunc(d.nodes, func(n *Node) bool { return n.Defaults.MinISR == 0 }) {
+		p.MinISR = 0 // Unset is the safer of the two.
 	}
 	d.defaultPolicy = p.overriddenBy(d.NodeConfigs(AllNodes))
 	return d.defaultPolicy != old
