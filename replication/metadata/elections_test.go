@@ -136,7 +136,9 @@ func TestOnlyAnActiveNodeJoinsInTheStartThatCaughtUp(t *testing.T) {
 	s.restart(3, Disowned{}).do(late, nil).want("leader=1@0 isr=[1 2]")
 	s.do(late, ErrStale) // It was granted nothing, and is spent all the same.
 	s.do(s.change(2, ChangeISR, 3), nil).want("leader=1@0 isr=[1 2]")
-	s.join(3).want("leader=1@0 isr=[1 2 3]")
+	otherTerm := s.change(1, ChangeISR, 3)
+	otherTerm.Changes[0].LeaderEpoch++
+	s.do(otherTerm, ErrStale).join(3).want("leader=1@0 isr=[1 2 3]")
 }
 
 func TestAnEarlierStartOfANodeChangesNothing(t *testing.T) {
@@ -171,6 +173,8 @@ func TestAFailedReplicaIsOfflineUntilItIsLostOrRestarted(t *testing.T) {
 	s.do(s.change(3, ReplicaFailed), nil).set(Fenced, 2).want("leader=-1@3 elr=[3 2] offline=[3]")
 	s.do(s.change(3, ReplicaLost), nil).want("leader=-1@3 elr=[3 2] offline=[3]")
 	s.register(3).set(Active, 3).want("leader=3@4 isr=[3] elr=[2]")
+	s.do(s.change(1, ReplicaFailed), nil).join(1).want("leader=3@4 isr=[3] elr=[2] offline=[1]")
+	s.do(s.change(2, ReplicaLost), nil).want("leader=3@5 isr=[3] offline=[1]")
 }
 
 func TestAnUnregisteredNodeIsNoLongerTrusted(t *testing.T) {

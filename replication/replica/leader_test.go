@@ -73,6 +73,15 @@ func TestACommitWaitsForBothTheOldISRAndTheProposed(t *testing.T) {
 	r.wantProposal(0)
 }
 
+func TestOneProposalStandsAtATime(t *testing.T) {
+	r := newRig(t, 1)
+	r.setISR(1)
+	r.attach(0, 2, 3)
+	r.wantProposal(metadata.ChangeISR, 2)
+	r.setISR(1, 2)
+	r.wantProposal(metadata.ChangeISR, 3)
+}
+
 func TestAFollowerJoinsOnlyWithAllThatMayBeCommitted(t *testing.T) {
 	r := newRig(t, 1, 1, 1, 1)
 	r.setISR(1, 2)

@@ -162,6 +162,23 @@ func (w *world) loseDisk(n *node, _ *ledger) {
 	}
 }
 
+// ambush now and then holds back a proposal to join, until the follower has come back with an empty disk. Chance alone
+// would hardly ever fit all that in.
+func (w *world) ambush(c metadata.ChangePartitions) bool {
+	joining := c.Changes[0].Joining
+	if w.calm || len(joining) == 0 || !w.oneIn(40) || !w.mayLoseCopy() {
+		return false
+	}
+	n, wait := w.node(joining[0].Node), w.upTo(lease/2)
+	w.logf("FAULT lose the disk of node %d as it joins", n.id)
+	w.replaceDisk(n, w.newDisk())
+	w.submit(controllerID, setState(metadata.Fenced, joining[0]), nil)
+	w.boot(n)
+	w.cutUntil[c.From.Node][controllerID], w.cutUntil[c.From.Node][n.id] = w.now+wait, w.now+wait
+	w.after(wait, nil, func() { w.submit(controllerID, c, nil) })
+	return true
+}
+
 // rollBack restores only a backup from before the node last served. Nothing could tell a later one from the real disk.
 func (w *world) rollBack(n *node, _ *ledger) {
 	if me, old := w.latest().Node(n.id), n.backup; old != nil && me != nil && old.epoch < me.Served.Epoch && w.mayLoseCopy() {

@@ -117,7 +117,10 @@ func (h *host) propose() {
 		return
 	}
 	if change, stands := h.replica.Proposal(); stands {
-		h.world.submit(h.ID(), metadata.ChangePartitions{From: h.self, Changes: []metadata.PartitionChange{change}}, nil)
+		c := metadata.ChangePartitions{From: h.self, Changes: []metadata.PartitionChange{change}}
+		if !h.world.ambush(c) {
+			h.world.submit(h.ID(), c, nil)
+		}
 	}
 }
 
