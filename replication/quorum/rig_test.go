@@ -156,28 +156,39 @@ func (r *rig) dial(ctx context.Context, address string, h peer.Hello) (net.Conn,
 	if err != nil {
 		return nil, fmt.Errorf("%w: %s", peer.ErrRefused, err.Error())
 	}
-	// Each end has a pipe to a relay, which holds back bytes and closes alike while the two are parted.
 	near, nearRelay := net.Pipe()
 	far, farRelay := net.Pipe()
-	relay := func(from, into net.Conn) {
-		defer into.Close()
-		for buffer := make([]byte, 64<<10); ; {
-			n, err := from.Read(buffer)
-			for r.parted(h.Node, to) && r.t.Context().Err() == nil {
-				time.Sleep(5 * time.Millisecond)
-			}
-			if err != nil {
-				return
-			}
-			if _, err := into.Write(buffer[:n]); err != nil {
-				return
-			}
-		}
-	}
-	go relay(nearRelay, farRelay)
-	go relay(farRelay, nearRelay)
+	go r.relay(nearRelay, farRelay, h.Node, to)
+	go r.relay(farRelay, nearRelay, h.Node, to)
 	go serve(far)
 	return near, nil
+}
+
+// relay holds back bytes and closes alike while two nodes are parted. It has a buffer, as a socket does: a sender that
+// blocked with the link's lock would stop a fake clock.
+func (r *rig) relay(from, into net.Conn, a, b int32) {
+	defer into.Close()
+	queue := make(chan []byte, 1024)
+	go func() {
+		for buffer := make([]byte, 4<<10); ; {
+			n, err := from.Read(buffer)
+			if err != nil {
+				close(queue)
+				return
+			}
+			queue <- bytes.Clone(buffer[:n])
+		}
+	}()
+	for open := true; open; {
+		var chunk []byte
+		chunk, open = <-queue
+		for r.parted(a, b) && r.t.Context().Err() == nil {
+			time.Sleep(5 * time.Millisecond)
+		}
+		if open {
+			_, _ = into.Write(chunk) // The other relay passes on a close.
+		}
+	}
 }
 
 func (r *rig) ctx() context.Context {
