@@ -102,7 +102,8 @@ func (r *Replica) Answered(subscription uint64, v Verdict) (Effects, error) {
 	case Restart:
 	case Diverged:
 		_, ours, _ := r.log.EpochEnd(v.Epoch)
-		cut.Offset = min(ours, v.Offset)
+		// The last record differs in any case. If retention has left only its epoch, a cut at the end would keep that.
+		cut.Offset = min(ours, v.Offset, max(r.log.End()-1, 0))
 	default:
 		return Retry, nil
 	}

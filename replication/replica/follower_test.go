@@ -33,6 +33,15 @@ func TestAFollowerIsCutExactlyWhereLogsDiffer(t *testing.T) {
 	}
 }
 
+func TestALogWhoseRecordsAreAllDeletedIsStillCut(t *testing.T) {
+	f := newRig(t, 2, 1, 3, 3)
+	f.log.origin, f.log.committed = 3, 3
+	f.electLossy(1)
+	_, err := f.Answered(f.follow().Subscription, Verdict{Kind: Diverged, Epoch: 2, Offset: 5})
+	is(t, err, nil)
+	equal(t, "cut", f.Cut().Offset, 2)
+}
+
 func TestARestartBringsTheProducers(t *testing.T) {
 	leader, f := newRig(t, 1, 1, 1), newRig(t, 2)
 	leader.log.origin = 1
