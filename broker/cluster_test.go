@@ -202,10 +202,12 @@ func TestVoterRejoinsWithoutItsMetadata(t *testing.T) {
 	b.Stop()
 	must(t, os.RemoveAll(filepath.Join(b.Dir, "metadata")))
 	b.Restart()
+	if seat := seatOf(t, b); seat == former || seat == [16]byte{} {
+		t.Error("it serves before it votes again")
+	}
 	wantLed(t, b, "sole", false)
 	wantInSync(t, b, "sole", 1)
 
-	harness.Eventually(t, "it votes again", func() bool { seat := seatOf(t, b); return seat != former && seat != [16]byte{} })
 	c.Brokers[0].Stop()
 	createOn(t, b, "later", 3)
 }

@@ -88,7 +88,17 @@ func (n *Node) startController(ctx context.Context) error {
 		return err
 	}
 	n.background(n.recordCluster)
-	return nil
+	return n.awaitVote(ctx)
+}
+
+// awaitVote keeps a voter that has lost its disk from seeming ready, or the next one's might be replaced too soon.
+func (n *Node) awaitVote(ctx context.Context) error {
+	bounded, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	if n.quorum.AwaitVote(bounded) != nil && ctx.Err() == nil {
+		n.logger.Warn("this controller has no vote yet; check that the others reach its controller listener, and stop none of them until it has")
+	}
+	return ctx.Err()
 }
 
 // recordCluster completes the claim on the directories once the cluster has an id, which its first broker gives it.

@@ -92,6 +92,9 @@ func (n *Node) startBroker(ctx context.Context) error {
 	if err := n.vouch(ctx); err != nil {
 		return err
 	}
+	if err := n.awaitVote(ctx); err != nil {
+		return err
+	}
 	n.startReplicas()
 	n.quorum.Announce(n.self)
 	if err := n.controller.SetState(ctx, n.self, metadata.Active); err != nil {

@@ -77,6 +77,9 @@ func (n *Node) quorumOptions() quorum.Options {
 		NodeID: c.NodeID, Controller: c.Controller, Servers: c.ControllerServers, Cluster: n.layout.cluster,
 		Heartbeat: c.Cluster.Heartbeat, Lease: c.Cluster.Lease, Logger: n.logger,
 	}
+	if c.Alone() {
+		o.Servers = nil // Its one entry is this node, perhaps by another name.
+	}
 	if c.Controller {
 		o.Dir = n.layout.metadataPath()
 	}

@@ -95,6 +95,21 @@ func (r *reign) nextStep(seats roster) func() error {
 	return nil
 }
 
+// AwaitVote returns once a controller that is owed a vote has it again, or ctx ends. Others return at once.
+func (q *Quorum) AwaitVote(ctx context.Context) error {
+	for q.consensus != nil {
+		if own, seated := q.consensus.node.Load().roster().find(q.self); seated && (own.votes || !own.heir) {
+			break
+		}
+		select {
+		case <-time.After(tendInterval / 10):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
 func (r *reign) isCaughtUp(who identity) bool {
 	return time.Since(r.progressOf(who).caughtUp) < raftTimeout/2
 }
