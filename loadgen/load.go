@@ -149,7 +149,10 @@ func (l *Load) offsets(ctx context.Context, list func(context.Context, ...string
 		if listed, err = list(ctx, l.topic); err != nil {
 			return err
 		}
-		return listed.Error()
+		if err = listed.Error(); err == nil && len(listed[l.topic]) < l.workload.Partitions {
+			return kerr.UnknownTopicOrPartition
+		}
+		return err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot list offsets: %w", err)

@@ -171,6 +171,9 @@ func (m *mock) metadata(request *kmsg.MetadataRequest) kmsg.Response {
 }
 
 func (m *mock) listOffsets(request *kmsg.ListOffsetsRequest) kmsg.Response {
+	if len(request.Topics) == 0 { // The client was told of no partitions.
+		return &kmsg.ListOffsetsResponse{}
+	}
 	topic := kmsg.ListOffsetsResponseTopic{Topic: m.topic}
 	for _, asked := range request.Topics[0].Partitions {
 		answer := kmsg.ListOffsetsResponseTopicPartition{Partition: asked.Partition}
