@@ -1,5 +1,7 @@
 package producer
 
+import "math"
+
 // A client has at most five batches in flight, so one that has dropped out of an entry was acknowledged, and is never
 // sent again. An entry that keeps any batch after a cut therefore judges as it would after a replay of the whole log.
 
@@ -24,7 +26,13 @@ func (t *Table) Cut(offset int64, budget *Budget) (emptied []int64) {
 func (t *Table) AppendBefore(dst []byte, offset int64) []byte {
 	before := Table{forgottenBelow: t.forgottenBelow}
 	for e := t.oldest; e != nil; e = e.newer {
-		if kept := *e; kept.cut(offset) {
+		kept := *e
+		if !kept.cut(offset) && offset > 0 && kept.lastSequence != math.MaxInt32 {
+			// The batch before those that are remembered may lie below the offset, and they may yet be cut. It is never
+			// sent again, so a stand-in with its last sequence will do.
+			kept.baseOffsets[0], kept.counts[0], kept.batches = offset-1, 1, 1
+		}
+		if kept.batches > 0 {
 			before.insert(&kept)
 		}
 	}

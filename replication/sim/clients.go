@@ -136,7 +136,7 @@ func (s *sender) outOfOrder(h *host, r *request) {
 	switch {
 	case len(s.window) == 0 || s.window[0] != r || h.state.LeaderEpoch != g.state.LeaderEpoch:
 		s.world.saw(overtakingRefused)
-	case g.state.LossyEpoch != s.lossyEpoch && g.lossy(), g.forgot(s.id), h.log.neverHeardOf(s.id):
+	case g.state.LossyEpoch != s.lossyEpoch && g.lossy(), g.forgot(s.id):
 		s.renew()
 	default:
 		s.world.failf("%v refuses sequence %d of producer %d, whose earlier ones were all acknowledged", h, r.BaseSequence(), s.id)

@@ -182,7 +182,8 @@ func (g *ledger) checkSequence(l *modelLog, b batch.Batch) {
 	if s := l.chain.latestOf(b.ProducerID()); s != nil {
 		want = s.LastSequence() + 1
 	}
-	if b.BaseSequence() != want {
+	// A copy that began afresh knows where its producers had got to. If it is elected short, they go on from there.
+	if skipsLoss := g.lossy() && b.BaseSequence() > want; b.BaseSequence() != want && !skipsLoss {
 		g.world.failf("%v stores sequence %d of producer %d, where %d is due", l.host, b.BaseSequence(), b.ProducerID(), want)
 	}
 }

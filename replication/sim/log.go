@@ -34,7 +34,6 @@ type modelLog struct {
 	host   *host // Nil while no process has it open.
 
 	producers   producer.Table
-	unsure      []int64 // Producers that a restart left it knowing nothing of.
 	wantedStart int64
 	err         error
 	syncing     bool
@@ -212,17 +211,6 @@ func (l *modelLog) restart(c replica.Cut, before *stored) {
 	l.contents = contents{chain: kept, first: len(kept), known: len(kept), origin: at, start: at, committed: at, durable: at, end: at}
 	l.loadProducers(c.Producers)
 	// The leader's table says nothing of a producer whose last five batches are all above its origin.
-	for _, s := range l.world.producers {
-		if last := kept.latestOf(s.id); last != nil && s.toAll {
-			if _, _, err := l.producers.Admit(newBatch(0, s.id, last.LastSequence()+1, 1), l.world.budget, 0); err != nil {
-				l.unsure = append(l.unsure, s.id)
-			}
-		}
-	}
-}
-
-func (l *modelLog) neverHeardOf(producerID int64) bool {
-	return slices.Contains(l.unsure, producerID) && l.chain[l.first:].latestOf(producerID) == nil
 }
 
 func (l *modelLog) truncate(offset int64) {
