@@ -210,7 +210,6 @@ func (l *modelLog) restart(c replica.Cut, before *stored) {
 	kept, at := chainTo(before), c.Offset
 	l.contents = contents{chain: kept, first: len(kept), known: len(kept), origin: at, start: at, committed: at, durable: at, end: at}
 	l.loadProducers(c.Producers)
-	// The leader's table says nothing of a producer whose last five batches are all above its origin.
 }
 
 func (l *modelLog) truncate(offset int64) {
