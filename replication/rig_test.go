@@ -229,11 +229,6 @@ func (n *node) stop() {
 	n.become(metadata.Fenced)
 }
 
-func (n *node) cutPower() {
-	n.fs = n.fs.Crash()
-	n.stop()
-}
-
 func (n *node) settingsOf(configs map[string]string) Settings {
 	n.updates.Add(1)
 	s := Settings{Log: engine.LogConfig{SegmentBytes: 1 << 20, SegmentMs: 1 << 40, RetentionBytes: -1, RetentionMs: -1}}

@@ -138,7 +138,7 @@ func TestWarnings(t *testing.T) {
 	for text, want := range map[string]string{
 		"\nnum.partition=3":                         "server.properties:2: num.partition is not a known key and is ignored; the nearest is num.partitions",
 		"# All gone.":                               "server.properties sets no key",
-		"Listners=PLAINTEXT://:9092":                "the nearest is listeners",
+		"Listenres=PLAINTEXT://:9092":               "the nearest is listeners",
 		"LOG_DIRS=/a":                               "the nearest is log.dirs",
 		"retention.ms=5":                            "set log.retention.ms",
 		"node.id=1\nnode.id=2":                      "server.properties:2: node.id is also set at server.properties:1",
