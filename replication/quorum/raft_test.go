@@ -283,6 +283,25 @@ func TestANewLeaderActsOnlyOnceItHasAppliedTheLog(t *testing.T) {
 	r.commit(a, 1)
 }
 
+func TestALeaderThatWasCutOffWhileSteppingDownCanLeadAgain(t *testing.T) {
+	r, old, a, b := three(t)
+	r.isolate(old, true)
+	r.node(old).StepDown(r.ctx())
+	r.stop(old)
+	r.commit(a, 1)
+	r.isolate(old, false)
+	r.start(old)
+
+	// b misses an entry, so once a has gone, only old can win.
+	r.stop(b)
+	r.commit(old, 1)
+	r.stop(a)
+	r.start(b)
+	r.leader(old)
+	r.commit(b, 1)
+	r.converge(old, b)
+}
+
 func TestANonVoterMakesNoMajority(t *testing.T) {
 	r, leader, a, b := three(t)
 	r.start(4)
