@@ -91,15 +91,6 @@ func (c *Cluster) Stop() {
 	stopping.Wait()
 }
 
-// Addrs returns the address of each node's first client listener.
-func (c *Cluster) Addrs() []string {
-	var addrs []string
-	for _, b := range c.Brokers {
-		addrs = append(addrs, b.Addr)
-	}
-	return addrs
-}
-
 // ControllerAddr returns the address of a voter's controller listener.
 func (c *Cluster) ControllerAddr(node int) string {
 	_, address, _ := strings.Cut(c.voters[node-1], "@")
