@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -232,8 +231,11 @@ func (n *node) stop() {
 func (n *node) settingsOf(configs map[string]string) Settings {
 	n.updates.Add(1)
 	s := Settings{Log: engine.LogConfig{SegmentBytes: 1 << 20, SegmentMs: 1 << 40, RetentionBytes: -1, RetentionMs: -1}}
-	if throttle, _ := strconv.ParseBool(configs["throttle"]); throttle {
-		s.LeaderThrottled = func(int32, int32) bool { return true }
+	switch all := func(int32, int32) bool { return true }; configs["throttle"] {
+	case "leader":
+		s.LeaderThrottled = all
+	case "follower":
+		s.FollowerThrottled = all
 	}
 	return s
 }

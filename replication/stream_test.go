@@ -209,7 +209,7 @@ func TestAThrottledMoveEndsOnceTheThrottleIsLifted(t *testing.T) {
 	a, b := c.nodes[0], c.nodes[1]
 	c.create(0)
 	a.write(slices.Repeat([]int{50_000}, 20)...)
-	c.configure(map[string]string{"throttle": "true"})
+	c.configure(map[string]string{"throttle": "leader"})
 	a.manager.Load().SetThrottles(1, 0)
 	c.do(metadata.Reassign{Moves: []metadata.Move{{ID: metadata.PartitionID{Topic: theTopic}, Replicas: []int32{1}}}})
 	c.eventually("the move begins", func() bool { return b.partition().log.End() > 0 })
@@ -222,6 +222,28 @@ func TestAThrottledMoveEndsOnceTheThrottleIsLifted(t *testing.T) {
 	c.awaitISR(1)
 	if !bytes.Equal(b.contents(0), want) || a.partition().Log() != nil || len(a.engine.Logs()) > 0 {
 		t.Error("the records were not moved")
+	}
+}
+
+func TestAFollowerKeepsToItsOwnThrottle(t *testing.T) {
+	const batchBytes = 50_000
+	c := newCluster(t, 2, patient)
+	a, b := c.nodes[0], c.nodes[1]
+	c.create(0)
+	a.write(slices.Repeat([]int{batchBytes}, 3*maxRunBytes/batchBytes)...)
+	c.configure(map[string]string{"throttle": "follower"})
+	b.manager.Load().SetThrottles(0, 1)
+	c.do(metadata.Reassign{Moves: []metadata.Move{{ID: metadata.PartitionID{Topic: theTopic}, Replicas: []int32{0, 1}}}})
+	c.eventually("the copy begins", func() bool { return b.partition().log.End() > 0 })
+	time.Sleep(3 * throttleStep)
+	// The leader does not know the rate, so the first message is a whole one.
+	if end := b.partition().log.End(); end > maxRunBytes/batchBytes+1 {
+		t.Fatalf("%d batches were copied at a byte a second", end)
+	}
+	b.manager.Load().SetThrottles(0, 0)
+	c.awaitISR(0, 1)
+	if !bytes.Equal(b.contents(0), a.contents(0)) {
+		t.Error("the records were not copied")
 	}
 }
 
